@@ -1,0 +1,52 @@
+// A row of a backend's kernel table.
+#pragma once
+
+#include <string>
+
+#include "core/problem.hpp"
+
+namespace bmm {
+
+class Queue;
+
+// All that kernel choice may know of a device. Plain values, so that choice can be tested for any device.
+struct DeviceProperties {
+    std::string model;
+    int64_t l1_bytes = 0, l2_bytes = 0, l3_bytes = 0;
+
+    // GPUs only.
+    int architecture = 0;       // 90 for compute capability 9.0
+    int code_architecture = 0;  // what the code that runs on it was compiled for
+    bool has_wgmma = false;     // sm_90a code was built, and this GPU runs it
+    bool may_use_cublas = false;
+    int multiprocessors = 0;
+    int shared_bytes_per_block = 0, shared_bytes_per_multiprocessor = 0;
+    double clock_hz = 0, memory_bytes_per_second = 0;
+};
+
+struct Estimate {
+    double seconds;
+    int32_t pieces = 1;  // how many ranges of k the kernel would split the sum into
+};
+
+struct Kernel {
+    const char* name;
+
+    // Why the kernel cannot serve the problem, as a constant phrase ("it needs f32 operands"), or null if it
+    // can. It and `estimate` may depend on what hash_of() covers, and on nothing else.
+    const char* (*refusal)(const Problem&, const DeviceProperties&);
+
+    // Asked only of a kernel that accepts the problem.
+    Estimate (*estimate)(const Problem&, const DeviceProperties&);
+
+    // Does or queues the work, on a queue of the kernel's own backend, and returns null. A kernel that learns
+    // only now that it cannot serve (cuBLAS) writes nothing and returns the reason, and the next best kernel
+    // is tried.
+    const char* (*launch)(const Problem&, int32_t pieces, Queue&);
+};
+
+// Covers everything but addresses and the scalars' values. Of those it covers whether beta is 0, and the
+// alignment of A, B, C and the addend up to 16 bytes.
+uint64_t hash_of(const Problem& problem);
+
+}  // namespace bmm

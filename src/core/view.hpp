@@ -1,0 +1,57 @@
+// A typed, strided array, without ownership; and the checks on its geometry.
+#pragma once
+
+#include <string>
+
+#include "core/dtype.hpp"
+
+namespace bmm {
+
+struct View {
+    void* data;
+    bmm_dtype type;
+    int32_t rank;
+    int64_t shape[BMM_MAX_RANK];
+    int64_t strides[BMM_MAX_RANK];
+};
+
+// The lowest and highest element offsets that a view reaches.
+struct Span {
+    int64_t lowest, highest;
+};
+
+// Checks a caller's type, rank, shape and strides (null: contiguous), including that nothing overflows.
+View make_view(void* data, bmm_dtype type, int32_t rank, const int64_t* shape, const int64_t* strides);
+
+// Rejects a view, called `name` in the message, whose element count or byte offsets overflow.
+void check_extent(const View& view, const char* name);
+
+// Rejects an output that provably overlaps itself.
+void check_no_self_overlap(const View& view, const char* name);
+
+// Rejects a null or misaligned pointer to elements that will be read or written.
+void check_data(const void* data, bmm_dtype type, const char* name);
+
+void check_dtype(bmm_dtype type, const char* name);
+
+int64_t element_count(const View& view);
+
+// {0, -1} for an empty view.
+Span span_of(const View& view);
+
+bool is_contiguous(const View& view);
+
+// The same shape and type, row-major and contiguous at `data`.
+View contiguous_like(const View& view, const void* data);
+
+// `view` with target's shape by NumPy's rule, or an error that names both.
+View broadcast_to(const View& view, const char* name, const View& target, const char* target_name);
+
+// "[2, 3]"
+std::string list_text(const int64_t* values, int32_t count);
+
+inline std::string shape_text(const View& view) {
+    return list_text(view.shape, view.rank);
+}
+
+}  // namespace bmm
