@@ -1,0 +1,51 @@
+// The CPU as a Device: a thread pool, and the kernels of one instruction set.
+#include "cpu/cpu_device.hpp"
+
+#include <chrono>
+
+#include "cpu/cpu_queue.hpp"
+#include "cpu/generic.hpp"
+#include "cpu/host.hpp"
+
+namespace bmm::cpu {
+namespace {
+
+class CpuMarker final : public Marker {
+public:
+    void record(Queue& /*queue*/) override { time_ = Clock::now(); }
+    void synchronize() override {}
+    bool is_complete() override { return true; }
+    double seconds_since(Marker& start) override {
+        return std::chrono::duration<double>(time_.load() - static_cast<CpuMarker&>(start).time_.load())
+            .count();
+    }
+
+private:
+    using Clock = std::chrono::steady_clock;
+    std::atomic<Clock::time_point> time_{};
+};
+
+class CpuDevice final : public Device {
+public:
+    explicit CpuDevice(int64_t threads) : pool_(threads) {}
+
+    int ordinal() const override { return kCpu; }
+    int64_t threads() const override { return pool_.threads(); }
+    const DeviceProperties& properties() const override { return host_properties(); }
+    std::span<const Kernel> kernels() const override { return generic_kernels(); }
+
+    std::unique_ptr<Queue> default_queue() override { return create_queue(); }
+    std::unique_ptr<Queue> create_queue() override { return std::make_unique<CpuQueue>(pool_); }
+    std::unique_ptr<Marker> create_marker() override { return std::make_unique<CpuMarker>(); }
+
+private:
+    Pool pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_device(int64_t threads, std::string_view /*instruction_set*/) {
+    return std::make_unique<CpuDevice>(threads > 0 ? threads : available_threads());
+}
+
+}  // namespace bmm::cpu

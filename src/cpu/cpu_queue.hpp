@@ -1,0 +1,24 @@
+// The CPU's queue: work is done by the time that a call returns.
+#pragma once
+
+#include "core/device.hpp"
+#include "cpu/pool.hpp"
+
+namespace bmm::cpu {
+
+class CpuQueue final : public Queue {
+public:
+    explicit CpuQueue(Pool& pool) : pool_(pool) {}
+
+    Pool& pool() const { return pool_; }
+
+    std::shared_ptr<void> allocate(size_t bytes) override;
+    void upload(const View& destination, const void* host) override;
+    void download(const View& source, void* host) override;
+    void run(const Elementwise& operation) override;
+
+private:
+    Pool& pool_;
+};
+
+}  // namespace bmm::cpu

@@ -1,0 +1,115 @@
+// Reads /proc and /sys. Anything missing or unreadable leaves a common default.
+#include "cpu/host.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+#include <thread>
+#include <vector>
+
+namespace bmm::cpu {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string processor_name() {
+    std::ifstream info("/proc/cpuinfo");
+    std::string part = "CPU";
+    for (std::string line; std::getline(info, line);) {
+        const size_t value = line.find(": ");
+        if (value == std::string::npos) continue;
+        if (line.starts_with("model name")) return line.substr(value + 2);
+        if (line.starts_with("CPU part")) part = "Arm part " + line.substr(value + 2);
+    }
+    return part;
+}
+
+DeviceProperties read_properties() {
+    DeviceProperties properties{processor_name(), 32 << 10, 512 << 10, 8 << 20};
+    for (int index = 0;; ++index) {
+        const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
+        int level = 0;
+        int64_t kibibytes = 0;
+        std::string type;
+        if (!(std::ifstream(folder + "/level") >> level)) return properties;
+        std::ifstream(folder + "/type") >> type;
+        std::ifstream(folder + "/size") >> kibibytes;
+        if (type == "Instruction" || kibibytes <= 0) continue;
+        if (level == 1) properties.l1_bytes = kibibytes << 10;
+        if (level == 2) properties.l2_bytes = kibibytes << 10;
+        if (level == 3) properties.l3_bytes = kibibytes << 10;
+    }
+}
+
+int64_t affinity_count() {
+    std::vector<cpu_set_t> sets(16);  // one holds only 1024 processors
+    const size_t bytes = sets.size() * sizeof(cpu_set_t);
+    if (sched_getaffinity(0, bytes, sets.data()) != 0) return std::thread::hardware_concurrency();
+    return CPU_COUNT_S(bytes, sets.data());
+}
+
+// For limits where 0 means none.
+int64_t tighter(int64_t first, int64_t second) {
+    return first == 0 || second == 0 ? first + second : std::min(first, second);
+}
+
+// "max" and -1, which mean no quota, both give 0.
+int64_t quota_in(const fs::path& folder) {
+    int64_t quota = 0, period = 0;
+    if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
+        std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
+        std::ifstream(folder / "cpu.cfs_period_us") >> period;
+    }
+    return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
+}
+
+bool lists_cpu(const std::string& comma_separated) {
+    return ("," + comma_separated + ",").find(",cpu,") != std::string::npos;
+}
+
+// This process's place in the v2 hierarchy, or in v1's cpu hierarchy.
+fs::path own_cgroup(const fs::path& root, bool version2) {
+    std::ifstream file(root / "proc/self/cgroup");
+    for (std::string id, controllers, path;
+         std::getline(file, id, ':') && std::getline(file, controllers, ':') && std::getline(file, path);) {
+        if (version2 ? controllers.empty() : lists_cpu(controllers)) return path;
+    }
+    return "/";
+}
+
+}  // namespace
+
+const DeviceProperties& host_properties() {
+    static const auto* const properties = new DeviceProperties(read_properties());  // outlives exit handlers
+    return *properties;
+}
+
+int64_t cgroup_cpu_limit(const fs::path& root) {
+    int64_t limit = 0;
+    std::ifstream mounts(root / "proc/self/mountinfo");
+    for (std::string line; std::getline(mounts, line);) {
+        std::istringstream fields(line);
+        std::string skipped, mounted_group, mount_point, type, options;
+        fields >> skipped >> skipped >> skipped >> mounted_group >> mount_point;
+        while (fields >> skipped && skipped != "-") continue;
+        fields >> type >> skipped >> options;
+        if (type != "cgroup2" && !(type == "cgroup" && lists_cpu(options))) continue;
+
+        fs::path folder = root / fs::path(mount_point).relative_path();
+        limit = tighter(limit, quota_in(folder));
+        for (const fs::path& step : own_cgroup(root, type == "cgroup2").lexically_relative(mounted_group)) {
+            if (step == "..") break;
+            folder /= step;
+            limit = tighter(limit, quota_in(folder));
+        }
+    }
+    return limit;
+}
+
+int64_t available_threads() {
+    return std::max<int64_t>(1, tighter(affinity_count(), cgroup_cpu_limit("/")));
+}
+
+}  // namespace bmm::cpu

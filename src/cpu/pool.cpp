@@ -1,0 +1,260 @@
+// A job is cut into chunks, and each thread is dealt a run of them: the same run each time, so that repeated
+// calls find their data in that core's cache. A thread that finishes takes chunks from the others' runs, so a
+// worker that is late or descheduled delays nobody.
+#include "cpu/pool.hpp"
+
+#include <pthread.h>
+
+#include <cfenv>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "cpu/scratch.hpp"
+
+namespace bmm::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kSpinTime = std::chrono::microseconds(100);
+constexpr double kWorthWakingSeconds = 150e-6;  // twice what waking takes
+constexpr double kChunkSeconds = 10e-6;
+constexpr int64_t kMostChunksPerThread = 16;
+
+// Counts the forks that led to this process. Threads do not survive one.
+std::atomic<int> fork_depth{0};
+
+void relax() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+}
+
+// Returns whether `ready` came true within the spin time.
+template <class Ready>
+bool spin_until(Ready ready) {
+    for (Clock::time_point deadline{};;) {
+        for (int i = 0; i < 64; ++i) {
+            if (ready()) return true;
+            relax();
+        }
+        const Clock::time_point now = Clock::now();
+        if (deadline == Clock::time_point{}) deadline = now + kSpinTime;
+        if (now > deadline) return false;
+    }
+}
+
+// Threads made in this scope leave the program's signals to the program's own threads.
+class SignalsBlocked {
+public:
+    SignalsBlocked() {
+        sigset_t blocked;
+        sigfillset(&blocked);
+        for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+        pthread_sigmask(SIG_BLOCK, &blocked, &previous_);
+    }
+    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+private:
+    sigset_t previous_{};
+};
+
+}  // namespace
+
+class Pool::Crew {
+public:
+    Crew(int64_t threads, Crew* abandoned) : abandoned_(abandoned), runs_(threads) {
+        workers_.reserve(threads - 1);
+    }
+
+    ~Crew() {
+        stopping_.store(true);
+        wake();
+        for (std::thread& worker : workers_) worker.join();
+    }
+
+    bool is_in_this_process() const { return fork_depth_ == fork_depth.load(std::memory_order_relaxed); }
+
+    // Returns false, having done nothing, if the crew is busy or not worth waking.
+    bool try_run(const Job& job, int64_t threads) {
+        if (busy_.load(std::memory_order_relaxed) || busy_.exchange(true, std::memory_order_acquire))
+            return false;
+        const bool is_cold = sleepers_.load() + threads - 1 > std::ssize(workers_);
+        if (is_cold && !is_worth_waking(job.seconds)) {
+            busy_.store(false, std::memory_order_release);
+            return false;
+        }
+        hire(threads - 1);
+        open(job, threads);
+        if (sleepers_.load() + threads - 1 > std::ssize(workers_) || is_cold) wake();
+        try {
+            work(0);
+        } catch (...) {
+            close();
+            throw;
+        }
+        close();
+        return true;
+    }
+
+private:
+    struct alignas(128) Run {
+        std::atomic<int64_t> next{0};
+        int64_t end = 0;
+    };
+
+    // The gate's fields: a job's serial number, how many workers it invites, and how many are inside.
+    static constexpr int kSerialShift = 32, kInvitedShift = 16;
+    static constexpr uint64_t kField = 0xffff;
+
+    // One short job is not worth it, but a burst of them is.
+    bool is_worth_waking(double seconds) {
+        const Clock::time_point now = Clock::now();
+        const bool continues = now - last_cold_job_ < kSpinTime + std::chrono::duration<double>(2 * seconds);
+        burst_seconds_ = seconds + (continues ? burst_seconds_ : 0);
+        last_cold_job_ = now;
+        return burst_seconds_ >= kWorthWakingSeconds;
+    }
+
+    void hire(int64_t wanted) noexcept {
+        if (std::ssize(workers_) >= wanted) return;
+        const SignalsBlocked blocked;
+        try {
+            while (std::ssize(workers_) < wanted)
+                workers_.emplace_back(&Crew::serve, this, workers_.size() + 1);
+        } catch (const std::exception&) {
+            return;  // the threads that exist take over the others' runs
+        }
+    }
+
+    void open(const Job& job, int64_t threads) {
+        const double wanted_chunks = job.seconds / kChunkSeconds / static_cast<double>(threads);
+        const auto per_thread =
+            static_cast<int64_t>(std::clamp<double>(wanted_chunks, 1, kMostChunksPerThread));
+        job_ = job;
+        job_threads_ = threads;
+        chunks_ = std::min(job.count, per_thread * threads);
+        fegetmode(&mode_);
+        for (int64_t t = 0; t < threads; ++t) {
+            runs_[t].next.store(chunks_ * t / threads, std::memory_order_relaxed);
+            runs_[t].end = chunks_ * (t + 1) / threads;
+        }
+        gate_.store(++serial_ << kSerialShift | static_cast<uint64_t>(threads - 1) << kInvitedShift);
+    }
+
+    void close() {
+        gate_.fetch_and(~(kField << kInvitedShift));
+        const auto is_empty = [&] { return (gate_.load(std::memory_order_acquire) & kField) == 0; };
+        if (!spin_until(is_empty)) {
+            while (!is_empty()) std::this_thread::yield();
+        }
+        busy_.store(false, std::memory_order_release);
+    }
+
+    void wake() {
+        {
+            const std::lock_guard no_worker_is_about_to_sleep(mutex_);
+        }
+        alarm_.notify_all();
+    }
+
+    void work(int64_t seat) {
+        const int64_t size = job_.count / chunks_, larger = job_.count % chunks_;
+        const auto start_of = [&](int64_t chunk) { return chunk * size + std::min(chunk, larger); };
+        for (int64_t visited = 0; visited < job_threads_; ++visited) {
+            Run& run = runs_[seat];
+            while (run.next.load(std::memory_order_relaxed) < run.end) {
+                const int64_t chunk = run.next.fetch_add(1, std::memory_order_relaxed);
+                if (chunk < run.end) job_.call(job_.body, start_of(chunk), start_of(chunk + 1));
+            }
+            seat = seat + 1 == job_threads_ ? 0 : seat + 1;
+        }
+    }
+
+    void serve(uint64_t seat) {
+        pthread_setname_np(pthread_self(), "bmm-worker");
+        try {
+            thread_scratch();
+        } catch (const std::bad_alloc&) {
+            return;  // so that no job fails halfway
+        }
+        uint64_t gate = 0, served = 0;
+        const auto is_called = [&] {
+            gate = gate_.load();
+            return (gate >> kSerialShift != served && (gate >> kInvitedShift & kField) >= seat) ||
+                   stopping_.load();
+        };
+        while (true) {
+            if (!spin_until(is_called)) {
+                sleep(is_called);
+                continue;
+            }
+            if (stopping_.load()) return;
+            if (!gate_.compare_exchange_weak(gate, gate + 1)) continue;
+            served = gate >> kSerialShift;
+            fesetmode(&mode_);
+            work(static_cast<int64_t>(seat));
+            gate_.fetch_sub(1, std::memory_order_release);
+        }
+    }
+
+    // Any alarm ends the sleep, even if its job is over by then: the next job of a burst finds us spinning.
+    template <class Ready>
+    void sleep(Ready is_called) {
+        std::unique_lock lock(mutex_);
+        sleepers_.fetch_add(1);
+        if (!is_called()) alarm_.wait(lock);
+        sleepers_.fetch_sub(1);
+    }
+
+    const int fork_depth_ = fork_depth.load(std::memory_order_relaxed);
+    // The parent process's crew, whose threads and locks cannot be touched. Kept so that it is not a leak.
+    [[maybe_unused]] Crew* abandoned_;
+    std::vector<Run> runs_;
+    std::mutex mutex_;
+    std::condition_variable alarm_;
+    std::atomic<int64_t> sleepers_{0};
+    std::atomic<bool> stopping_{false};
+
+    // Whoever sets `busy_` owns these.
+    alignas(128) std::atomic<bool> busy_{false};
+    std::vector<std::thread> workers_;
+    uint64_t serial_ = 0;
+    Clock::time_point last_cold_job_;
+    double burst_seconds_ = 0;
+
+    // Workers read the job only while they are inside the gate.
+    alignas(128) std::atomic<uint64_t> gate_{0};
+    Job job_{};
+    int64_t job_threads_ = 0, chunks_ = 0;
+    femode_t mode_{};
+};
+
+Pool::Pool(int64_t threads) : threads_(threads) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, [] { fork_depth.fetch_add(1); }); });
+}
+
+Pool::~Pool() {
+    const Crew* crew = crew_.load();
+    if (crew != nullptr && crew->is_in_this_process()) delete crew;
+}
+
+Pool::Crew& Pool::crew() {
+    Crew* current = crew_.load(std::memory_order_acquire);
+    if (current != nullptr && current->is_in_this_process()) return *current;
+    auto fresh = std::make_unique<Crew>(threads_, current);
+    return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+}
+
+void Pool::share(const Job& job) {
+    if (!crew().try_run(job, std::min(job.count, threads_for(job.seconds)))) job.call(job.body, 0, job.count);
+}
+
+}  // namespace bmm::cpu
