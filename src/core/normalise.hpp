@@ -16,8 +16,13 @@ namespace bmm {
 // == 1.
 //   (Not so for a batch-invariant complex product, whose bits a swap of A and B would change.)
 // - Along an extent of 1, A, B and C have stride 1, or 0 if their other stride is 1; other operands have 0.
-// A grouped problem only has its epilogue simplified and, if column-major, its operands swapped.
+// A grouped problem is left as describe_groups() made it: transposed if it was column-major.
 bool normalise(Problem& problem);
+
+// Whether the problem's transpose is certain to give the same bits, or need not.
+inline bool may_transpose(const Problem& problem) {
+    return !(problem.batch_invariant && is_complex(problem.c().type));
+}
 
 // Restates the problem as its transpose: C' = B' @ A'. Leaves a grouped problem's groups to the caller.
 void transpose(Problem& problem);

@@ -28,6 +28,13 @@ BMM_INLINE constexpr T round_up(T count, decltype(+count) size) {
     return ceil_div(count, size) * size;
 }
 
+// Whether one step of `outer_stride` lands just past `extent` steps of `inner_stride`, so that the two
+// dimensions can be walked as one.
+BMM_INLINE constexpr bool steps_over(int64_t outer_stride, int64_t extent, int64_t inner_stride) {
+    return static_cast<uint64_t>(outer_stride) ==
+           static_cast<uint64_t>(extent) * static_cast<uint64_t>(inner_stride);
+}
+
 template <class To, class From>
 BMM_INLINE To bits_as(From from) {
     static_assert(sizeof(To) == sizeof(From));

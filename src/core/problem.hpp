@@ -29,8 +29,8 @@ struct BatchDimension {
 
 enum class Addressing : int32_t {
     kStrided,
-    // The `data` of A, B and C are arrays of pointers. At most one batch dimension, whose strides for A, B
-    // and C count array entries.
+    // The `data` of A, B and C are arrays of pointers: see array_entry(). At most one batch dimension, whose
+    // strides for A, B and C count array entries.
     kPointerArray,
     // One batch dimension, of groups. Group g covers only offsets[g] to offsets[g + 1] of m, n or k, in the
     // whole matrices' coordinates; the operands that are cut have batch stride 0.
@@ -95,6 +95,11 @@ struct Problem {
         return addressing == Addressing::kPointerArray || addressing == Addressing::kGrouped;
     }
 
+    BMM_INLINE bool is_empty() const { return m == 0 || n == 0 || has_zero_extent(0, batch_rank); }
+    BMM_INLINE bool reads_inputs() const {
+        return k != 0 && (alpha.re != 0 || alpha.im != 0) &&
+               !has_zero_extent(batch_rank, batch_rank + reduce_rank);
+    }
     BMM_INLINE bool reads_addend() const { return beta.re != 0 || beta.im != 0; }
 
     // Whether there is nothing but c = alpha * (A @ B) + beta * c.
@@ -123,12 +128,46 @@ struct Problem {
     }
 
 private:
+    BMM_INLINE bool has_zero_extent(int first, int end) const {
+        for (int d = first; d < end; ++d) {
+            if (dimension[d].extent == 0) return true;
+        }
+        return false;
+    }
+
     BMM_INLINE int64_t extent_product(int first, int end) const {
         int64_t product = 1;
         for (int d = first; d < end; ++d) product *= dimension[d].extent;
         return product;
     }
 };
+
+// The largest power of two, up to 16, that divides the byte address of every line of an operand, a line being
+// a row or a column with unit stride. For pointer arrays it leaves out the entries, which only the device can
+// see.
+BMM_INLINE int line_alignment(const Problem& problem, Role role) {
+    const Operand& operand = problem.operand[role];
+    if (operand.row_stride != 1 && operand.col_stride != 1) return alignment_of(operand.type);
+    uint64_t elements = operand.col_stride == 1 ? operand.row_stride : operand.col_stride;
+    uint64_t bytes = 16;
+    if (role > kC || !problem.has_pointer_arrays()) {
+        for (int d = 0; d < problem.batch_rank + problem.reduce_rank; ++d)
+            elements |= problem.dimension[d].stride[role];
+        bytes |= reinterpret_cast<uintptr_t>(operand.data);
+    }
+    bytes |= elements << size_shift(operand.type);
+    return static_cast<int>(bytes & (0 - bytes));
+}
+
+// The start of A, B or C in item `index` of a pointer array. Always find it this way: the entry for a vector
+// with a negative increment is, as in BLAS, the address of its last element.
+BMM_INLINE void* array_entry(const Problem& problem, Role role, int64_t index) {
+    const Operand& operand = problem.operand[role];
+    int64_t first = 0;
+    if (operand.row_stride < 0) first += (1 - (role == kB ? problem.k : problem.m)) * operand.row_stride;
+    if (operand.col_stride < 0) first += (1 - (role == kA ? problem.k : problem.n)) * operand.col_stride;
+    return advance(static_cast<void* const*>(operand.data)[index], operand.type, first);
+}
 
 // Where a ragged product's group starts; the group after the last gives the last one's end.
 BMM_INLINE int64_t ragged_offset(const Problem& problem, int64_t group) {

@@ -29,8 +29,13 @@ void check_extent(const View& view, const char* name);
 // Rejects an output that provably overlaps itself.
 void check_no_self_overlap(const View& view, const char* name);
 
+[[noreturn, gnu::cold]] void reject_data(const void* data, bmm_dtype type, const char* name);
+
 // Rejects a null or misaligned pointer to elements that will be read or written.
-void check_data(const void* data, bmm_dtype type, const char* name);
+inline void check_data(const void* data, bmm_dtype type, const char* name) {
+    if (data == nullptr || (reinterpret_cast<uintptr_t>(data) & (alignment_of(type) - 1)) != 0)
+        reject_data(data, type, name);
+}
 
 void check_dtype(bmm_dtype type, const char* name);
 
@@ -44,8 +49,8 @@ bool is_contiguous(const View& view);
 // The same shape and type, row-major and contiguous at `data`.
 View contiguous_like(const View& view, const void* data);
 
-// `view` with target's shape by NumPy's rule, or an error that names both.
-View broadcast_to(const View& view, const char* name, const View& target, const char* target_name);
+// Writes the strides that give `view` this shape by NumPy's rule (0 along an extent of 1), if there are any.
+bool broadcast_strides(const View& view, const int64_t* shape, int32_t rank, int64_t* strides);
 
 // "[2, 3]"
 std::string list_text(const int64_t* values, int32_t count);

@@ -1,0 +1,45 @@
+#include "shim.hpp"
+
+#include <cstdio>
+#include <system_error>
+
+#include "core/log.hpp"
+
+namespace bmm {
+namespace {
+
+// Not a std::string: this must work without memory, and after the thread's destructors have run.
+thread_local char message[2048];
+
+bmm_status report(const char* call, bmm_status status, const char* text) {
+    std::snprintf(message, sizeof message, "%s: %s", call, text);
+    log(BMM_LOG_ERROR, message);
+    return status;
+}
+
+}  // namespace
+
+bmm_status report_current_exception(const char* call) noexcept {
+    try {
+        throw;
+    } catch (const Error& error) {
+        return report(call, error.status(), error.what());
+    } catch (const std::bad_alloc&) {
+        return report(call, BMM_ERROR_OUT_OF_MEMORY, "the host is out of memory");
+    } catch (const std::length_error&) {
+        return report(call, BMM_ERROR_OUT_OF_MEMORY, "the host is out of memory");
+    } catch (const std::system_error& error) {
+        const bool is_shortage = error.code() == std::errc::resource_unavailable_try_again;
+        return report(call, is_shortage ? BMM_ERROR_OUT_OF_MEMORY : BMM_ERROR_INTERNAL, error.what());
+    } catch (const std::exception& error) {
+        return report(call, BMM_ERROR_INTERNAL, error.what());
+    } catch (...) {
+        return report(call, BMM_ERROR_INTERNAL, "an unknown exception was thrown");
+    }
+}
+
+const char* last_error() noexcept {
+    return message;
+}
+
+}  // namespace bmm

@@ -1,0 +1,283 @@
+// The rules of the gemm, gemv and grouped calls.
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/describe_common.hpp"
+#include "core/fail.hpp"
+#include "core/normalise.hpp"
+
+namespace bmm {
+namespace {
+
+// The caller's names for one operand's arguments.
+struct Arguments {
+    const char *data, *matrix, *ld, *batch_stride;
+};
+constexpr Arguments kGemmArguments[] = {
+    {"a", "A", "lda", "stride_a"}, {"b", "B", "ldb", "stride_b"}, {"c", "C", "ldc", "stride_c"}};
+constexpr Arguments kGemvArguments[] = {
+    {"a", "A", "lda", "stride_a"}, {"x", "x", "incx", "stride_x"}, {"y", "y", "incy", "stride_y"}};
+
+inline void check_layout(bmm_layout layout) {
+    if (layout != BMM_ROW_MAJOR && layout != BMM_COL_MAJOR) {
+        reject("layout is {}, but must be BMM_ROW_MAJOR (101) or BMM_COL_MAJOR (102)", layout);
+    }
+}
+
+inline void check_transpose(bmm_transpose transpose, const char* name) {
+    if (transpose < BMM_NO_TRANS || transpose > BMM_CONJ_TRANS) {
+        reject("{} is {}, but must be BMM_NO_TRANS (111), BMM_TRANS (112) or BMM_CONJ_TRANS (113)", name,
+               transpose);
+    }
+}
+
+inline void check_size(int64_t size, const char* name) {
+    if (size < 0) reject("{} is {}, but must not be negative", name, size);
+}
+
+// op(matrix), which has these rows and columns.
+BMM_INLINE Operand matrix_operand(bmm_layout layout, bmm_transpose transpose, int64_t rows, int64_t columns,
+                                  const BlasMatrix& matrix, const Arguments& names) {
+    const bool transposed = transpose != BMM_NO_TRANS;
+    const bool unit_columns = (layout == BMM_ROW_MAJOR) != transposed;
+    const int64_t least = std::max<int64_t>(unit_columns ? columns : rows, 1);
+    if (matrix.ld < least) {
+        reject("{0} is {1}, but a {2}-major {3}x{4} {5} needs {0} >= {6}", names.ld, matrix.ld,
+               layout == BMM_ROW_MAJOR ? "row" : "column", transposed ? columns : rows,
+               transposed ? rows : columns, names.matrix, least);
+    }
+    return {const_cast<void*>(matrix.data), unit_columns ? matrix.ld : 1, unit_columns ? 1 : matrix.ld,
+            matrix.type, transpose == BMM_CONJ_TRANS && is_complex(matrix.type)};
+}
+
+// A column.
+inline Operand vector_operand(const BlasMatrix& vector, const Arguments& names) {
+    if (vector.ld == 0) reject("{} is 0, but an increment must not be zero", names.ld);
+    return {const_cast<void*>(vector.data), vector.ld, 0, vector.type, false};
+}
+
+View view_of(const Problem& problem, Role role, int64_t batch) {
+    const Operand& operand = problem.operand[role];
+    const bool is_strided = problem.addressing == Addressing::kStrided;
+    return {operand.data,
+            operand.type,
+            3,
+            {batch, role == kB ? problem.k : problem.m, role == kA ? problem.k : problem.n},
+            {is_strided && batch > 1 ? problem.dimension[0].stride[role] : 0, operand.row_stride,
+             operand.col_stride}};
+}
+
+[[gnu::noinline]] void check_extents(const Problem& problem, int64_t batch, bool reduces,
+                                     const Arguments (&names)[3]) {
+    for (const Role role : {kA, kB, kC}) {
+        const Arguments& name = names[role];
+        try {
+            check_extent(view_of(problem, role, role == kC && reduces ? 1 : batch), name.data);
+        } catch (const Error& error) {
+            reject("{} (as [batch, rows, columns], from {} and {})", error.what(), name.batch_stride,
+                   name.ld);
+        }
+    }
+}
+
+inline void check_batch_of_outputs(const Problem& problem, int64_t batch, const Arguments& names) {
+    if (problem.m == 0 || problem.n == 0) return;
+    const int64_t stride = problem.dimension[0].stride[kC];
+    if (stride == 0)
+        reject("{} is 0 and batch is {}, but outputs must not overlap", names.batch_stride, batch);
+    const Operand& c = problem.c();
+    const auto reach = [](int64_t extent, int64_t step) {
+        return extent == 1 ? 0 : (extent - 1) * std::abs(step);
+    };
+    const int64_t addresses =
+        1 + reach(batch, stride) + reach(problem.m, c.row_stride) + reach(problem.n, c.col_stride);
+    if (batch * problem.m * problem.n > addresses) {
+        reject("{} is {}, which puts {} outputs of {} elements at {} addresses, but outputs must not overlap",
+               names.batch_stride, stride, batch, problem.m * problem.n, addresses);
+    }
+}
+
+// Adds the batch and the options to a problem that has its sizes and matrices.
+template <class Call>
+BMM_INLINE void finish(const Call& call, const BlasMatrix& b, const BlasMatrix& c,
+                       const ProductOptions& options, const Arguments (&names)[3], Problem& problem) {
+    check_size(call.batch, "batch");
+    const bool is_strided = call.addressing == Addressing::kStrided;
+    const bool may_reduce = (options.flags & BMM_REDUCE_BATCH) != 0;
+    if (may_reduce && !is_strided) {
+        fail(BMM_ERROR_UNSUPPORTED,
+             "options.flags has BMM_REDUCE_BATCH, but pointer arrays allow only BMM_CONJ_A and BMM_CONJ_B");
+    }
+    const bool reduces = may_reduce && c.batch_stride == 0;
+    problem.alpha = call.alpha;
+    problem.beta = call.beta;
+    problem.addressing = call.addressing;
+    problem.batch_rank = call.batch != 1 || !is_strided || options.has_epilogue ? 1 : 0;
+    if (problem.batch_rank == 1)
+        problem.dimension[0] = {call.batch, {call.a.batch_stride, b.batch_stride, c.batch_stride}};
+
+    // Nothing can overflow while every size and step is in [0, 2^19) and every batch stride in [0, 2^38).
+    const int64_t sizes = problem.m | problem.n | problem.k | call.batch | call.a.ld | b.ld | c.ld;
+    const int64_t strides = call.a.batch_stride | b.batch_stride | c.batch_stride;
+    if ((sizes >> 19 | strides >> 38) != 0) check_extents(problem, call.batch, reduces, names);
+    if (call.batch > 1 && is_strided && !reduces) check_batch_of_outputs(problem, call.batch, names[kC]);
+    apply_options(problem, options, {true, true, reduces ? 1U : 0U});
+}
+
+BMM_INLINE void describe_without_pointers(const GemmCall& call, const ProductOptions& options,
+                                          Problem& problem) {
+    check_layout(call.layout);
+    check_transpose(call.trans_a, "trans_a");
+    check_transpose(call.trans_b, "trans_b");
+    check_size(problem.m = call.m, "m");
+    check_size(problem.n = call.n, "n");
+    check_size(problem.k = call.k, "k");
+    problem.operand[kA] =
+        matrix_operand(call.layout, call.trans_a, call.m, call.k, call.a, kGemmArguments[kA]);
+    problem.operand[kB] =
+        matrix_operand(call.layout, call.trans_b, call.k, call.n, call.b, kGemmArguments[kB]);
+    problem.operand[kC] =
+        matrix_operand(call.layout, BMM_NO_TRANS, call.m, call.n, call.c, kGemmArguments[kC]);
+    finish(call, call.b, call.c, options, kGemmArguments, problem);
+}
+
+int64_t total_count(const GroupedCall& call) {
+    check_size(call.group_count, "group_count");
+    if (call.group_count > 0 && call.groups == nullptr)
+        reject("groups is null, but group_count is {}", call.group_count);
+    int64_t total = 0;
+    for (int64_t g = 0; g < call.group_count; ++g) {
+        const int64_t count = call.groups[g].count;
+        if (count < 0) reject("groups[{}].count is {}, but must not be negative", g, count);
+        if (count > INT64_MAX / 8 - total)
+            reject("groups[{}].count is {}, and the pointer arrays' size overflows int64_t", g, count);
+        total += count;
+    }
+    return total;
+}
+
+Group group_of(const Problem& problem, int64_t first, int64_t count) {
+    const bool reads = problem.reads_inputs();
+    const Operand &a = problem.a(), &b = problem.b(), &c = problem.c();
+    return {problem.m,
+            problem.n,
+            reads ? problem.k : 0,
+            first,
+            count,
+            {a.row_stride, b.row_stride, c.row_stride},
+            {a.col_stride, b.col_stride, c.col_stride},
+            reads ? problem.alpha : Complex<double>{0, 0},
+            problem.beta,
+            {a.conjugate, b.conjugate}};
+}
+
+}  // namespace
+
+void describe_gemm(const GemmCall& call, const ProductOptions& options, Problem& problem) {
+    describe_without_pointers(call, options, problem);
+    check_pointers(problem, kMatrixNames);
+}
+
+void describe_gemv(const GemvCall& call, const ProductOptions& options, Problem& problem) {
+    check_layout(call.layout);
+    check_transpose(call.trans, "trans");
+    check_size(call.m, "m");
+    check_size(call.n, "n");
+    problem.m = call.trans == BMM_NO_TRANS ? call.m : call.n;
+    problem.k = call.trans == BMM_NO_TRANS ? call.n : call.m;
+    problem.n = 1;
+    problem.operand[kA] =
+        matrix_operand(call.layout, call.trans, problem.m, problem.k, call.a, kGemvArguments[kA]);
+    problem.operand[kB] = vector_operand(call.x, kGemvArguments[kB]);
+    problem.operand[kC] = vector_operand(call.y, kGemvArguments[kC]);
+    finish(call, call.x, call.y, options, kGemvArguments, problem);
+    check_pointers(problem, kGemvNames);
+    if (problem.is_empty() || problem.has_pointer_arrays()) return;
+
+    // BLAS passes a backward vector's lowest address, which is that of its last element.
+    for (const auto& [role, length] :
+         {std::pair{kB, problem.reads_inputs() ? problem.k : 1}, std::pair{kC, problem.m}}) {
+        Operand& vector = problem.operand[role];
+        if (vector.row_stride < 0)
+            vector.data = advance(vector.data, vector.type, (1 - length) * vector.row_stride);
+    }
+}
+
+void describe_groups(const GroupedCall& call, const ProductOptions& options, Problem& problem,
+                     std::vector<Group>& groups) {
+    if (options.alpha_imag != 0 || options.beta_imag != 0) {
+        reject(
+            "options.alpha_imag is {} and options.beta_imag is {}, but a grouped call takes them from each "
+            "group, so both must be 0",
+            options.alpha_imag, options.beta_imag);
+    }
+    const int64_t total = total_count(call);
+    // An empty product first, so that what is wrong with the whole call is not blamed on a group.
+    ProductOptions bare = options;
+    std::fill_n(bare.tensor, kRoleCount, nullptr);
+    GemmCall gemm{call.layout,
+                  BMM_NO_TRANS,
+                  BMM_NO_TRANS,
+                  0,
+                  0,
+                  0,
+                  {},
+                  {},
+                  call.a,
+                  call.b,
+                  call.c,
+                  total,
+                  Addressing::kPointerArray};
+    describe_gemm(gemm, bare, problem);
+
+    ProductOptions own = options;
+    int64_t first = 0, m = 0, n = 0, k = 0;
+    bool reads_addend = false;
+    Problem part;
+    for (int64_t g = 0; g < call.group_count; ++g) {
+        const bmm_gemm_group& group = call.groups[g];
+        gemm = {call.layout,
+                group.trans_a,
+                group.trans_b,
+                group.m,
+                group.n,
+                group.k,
+                {group.alpha, 0},
+                {group.beta, 0},
+                call.a,
+                call.b,
+                call.c,
+                group.count == 0 ? 0 : total,
+                Addressing::kPointerArray};
+        gemm.a.ld = group.lda;
+        gemm.b.ld = group.ldb;
+        gemm.c.ld = group.ldc;
+        own.alpha_imag = group.alpha_imag;
+        own.beta_imag = group.beta_imag;
+        own.has_epilogue = options.has_epilogue || group.alpha_imag != 0 || group.beta_imag != 0;
+        try {
+            describe_gemm(gemm, group.count == 0 || group.m == 0 || group.n == 0 ? bare : own, part);
+        } catch (const Error& error) {
+            fail(error.status(), "groups[{}]: {}", g, error.what());
+        }
+        first += group.count;
+        if (part.is_empty()) continue;
+        if (call.layout == BMM_COL_MAJOR && may_transpose(part)) transpose(part);
+        if (groups.empty()) problem = part;
+        const Group& added = groups.emplace_back(group_of(part, first - group.count, group.count));
+        m = std::max(m, added.m);
+        n = std::max(n, added.n);
+        k = std::max(k, added.k);
+        reads_addend = reads_addend || part.reads_addend();
+    }
+    problem.addressing = Addressing::kGrouped;
+    problem.m = m;
+    problem.n = n;
+    problem.k = k;
+    problem.alpha = {1, 0};
+    problem.beta = {reads_addend ? 1.0 : 0.0, 0};
+    problem.groups = groups.data();
+    problem.group_count = static_cast<int64_t>(groups.size());
+}
+
+}  // namespace bmm

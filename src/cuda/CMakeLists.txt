@@ -1,0 +1,1 @@
+bmm_add_part(bmm_cuda without_toolkit.cpp)

@@ -1,0 +1,191 @@
+#include "dispatch/tuning_file.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "core/fail.hpp"
+
+namespace bmm {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kFormat = 1;
+constexpr int64_t kMostBytes = 16 << 20;
+constexpr int kMostDepth = 16;
+
+constexpr const char* kBuiltinText =
+#include "builtin_tuning.inc"
+    ;
+
+[[noreturn]] void fail_file(const std::string& path, std::string_view problem,
+                            bmm_status status = BMM_ERROR_IO) {
+    fail(status, "tuning file \"{:.1024}\" {:.512}", path, problem);
+}
+
+[[noreturn]] void fail_system(const std::string& path, std::string_view action) {
+    fail_file(path, fmt::format("cannot be {}: {}", action, std::generic_category().message(errno)));
+}
+
+class Descriptor {
+public:
+    Descriptor(const std::filesystem::path& path, int flags)
+        : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor() {
+        if (number_ < 0) return;
+        flock(number_, LOCK_UN);  // closing would not unlock while a forked child has a copy
+        close(number_);
+    }
+    int number() const { return number_; }
+
+private:
+    int number_;
+};
+
+std::string read_text(const std::string& path) {
+    const Descriptor file(path, O_RDONLY | O_NONBLOCK);  // a FIFO must not hang the open
+    if (file.number() < 0 && errno == ENOENT) return {};
+    struct stat status{};
+    if (file.number() < 0 || fstat(file.number(), &status) != 0) fail_system(path, "read");
+    if (!S_ISREG(status.st_mode)) fail_file(path, "is not a regular file");
+    if (status.st_size > kMostBytes)
+        fail_file(path, fmt::format("has {} bytes, but the limit is 16 MB", status.st_size));
+    std::string text(status.st_size, '\0');
+    if (read(file.number(), text.data(), text.size()) != status.st_size) fail_system(path, "read");
+    return text;
+}
+
+// The parser's own callback could refuse deep nesting too, but it makes parsing quadratic.
+struct DepthLimit final : nlohmann::json_sax<json> {
+    int depth = 0;
+    bool start_object(size_t /*size*/) override { return ++depth <= kMostDepth; }
+    bool start_array(size_t /*size*/) override { return ++depth <= kMostDepth; }
+    bool end_object() override { return --depth >= 0; }
+    bool end_array() override { return --depth >= 0; }
+    bool null() override { return true; }
+    bool boolean(bool /*value*/) override { return true; }
+    bool number_integer(number_integer_t /*value*/) override { return true; }
+    bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
+    bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
+    bool string(string_t& /*value*/) override { return true; }
+    bool binary(binary_t& /*value*/) override { return true; }
+    bool key(string_t& /*name*/) override { return true; }
+    bool parse_error(size_t /*at*/, const std::string& /*token*/, const json::exception& /*error*/) override {
+        return false;
+    }
+};
+
+TunedKernel entry_from(const json& entry, const std::string& signature, const std::string& path) {
+    const auto field = [&](const char* name, const json& absent) {
+        return entry.is_object() ? entry.value(name, absent) : json();
+    };
+    const json kernel = field("kernel", nullptr), split_k = field("split_k", 0U),
+               microseconds = field("microseconds", 0);
+    if (!kernel.is_string() || !split_k.is_number_unsigned() || split_k > INT32_MAX ||
+        !microseconds.is_number()) {
+        fail_file(
+            path,
+            fmt::format(
+                R"(is damaged: entry "{:.200}" must be an object with a "kernel" name, and may have a whole )"
+                R"("split_k" from 0 and a number of "microseconds")",
+                signature));
+    }
+    return {kernel.get<std::string>(), split_k.get<int64_t>(), microseconds.get<double>()};
+}
+
+// The whole document, checked.
+json parse(std::string_view text, const std::string& path) {
+    if (text.empty()) return {{"format", kFormat}, {"devices", json::object()}};
+    if (DepthLimit limit; !json::sax_parse(text, &limit) && limit.depth > kMostDepth) {
+        fail_file(path, fmt::format("is nested more than {} deep", kMostDepth));
+    }
+    json document;
+    try {
+        document = json::parse(text);
+    } catch (const json::exception& error) {
+        fail_file(path, fmt::format("is not JSON in UTF-8: {}", error.what()));
+    }
+    const json format = document.is_object() ? document.value("format", json()) : json();
+    if (!format.is_number_unsigned() || format == 0)
+        fail_file(path, R"(is damaged: it needs a whole "format" number from 1)");
+    if (format != kFormat) {
+        fail_file(path, fmt::format("has format {}, but this libbmm reads up to {}", format.dump(), kFormat),
+                  BMM_ERROR_UNSUPPORTED);
+    }
+    if (!document["devices"].is_object()) fail_file(path, R"(is damaged: "devices" must be an object)");
+    for (const auto& [model, entries] : document["devices"].items()) {
+        if (!entries.is_object())
+            fail_file(path, fmt::format(R"(is damaged: device "{:.200}" must be an object)", model));
+        for (const auto& [signature, entry] : entries.items()) entry_from(entry, signature, path);
+    }
+    return document;
+}
+
+TunedKernels entries_of(std::string_view text, const std::string& path, const std::string& model) {
+    json document = parse(text, path);
+    TunedKernels entries;
+    for (const auto& [signature, entry] : document["devices"][model].items())
+        entries[signature] = entry_from(entry, signature, path);
+    return entries;
+}
+
+void replace_atomically(const std::filesystem::path& target, const std::string& text,
+                        const std::string& path) {
+    // One name suffices under the lock, and the next save reuses what a killed one left.
+    const std::filesystem::path temporary =
+        target.parent_path() / fmt::format(".{}.saving", target.filename().string());
+    unlink(temporary.c_str());
+    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+    if (file.number() < 0) fail_system(path, "written");
+    if (struct stat old{}; stat(target.c_str(), &old) == 0) fchmod(file.number(), old.st_mode);
+    errno = ENOSPC;  // what a short write means
+    if (write(file.number(), text.data(), text.size()) == std::ssize(text) && fsync(file.number()) == 0 &&
+        rename(temporary.c_str(), target.c_str()) == 0) {
+        return;
+    }
+    const int cause = errno;
+    unlink(temporary.c_str());
+    errno = cause;
+    fail_system(path, "written");
+}
+
+}  // namespace
+
+TunedKernels read_tuning_file(const std::string& path, const std::string& model) {
+    return entries_of(read_text(path), path, model);
+}
+
+TunedKernels builtin_tuning(const std::string& model) {
+    return entries_of(kBuiltinText, "builtin_tuning.json", model);
+}
+
+void merge_into_tuning_file(const std::string& path, const std::string& model, const TunedKernels& entries) {
+    std::error_code error;
+    const std::filesystem::path target =
+        std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+    if (error) fail_file(path, "cannot be written: " + error.message());
+    // The file itself is replaced, so the lock is on its folder.
+    const Descriptor folder(target.parent_path(), O_RDONLY | O_DIRECTORY);
+    if (folder.number() < 0) fail_system(path, "written");
+    if (TEMP_FAILURE_RETRY(flock(folder.number(), LOCK_EX)) != 0) fail_system(path, "locked");
+
+    json document = parse(read_text(path), path);
+    for (const auto& [signature, entry] : entries) {
+        document["devices"][model][signature] = {
+            {"kernel", entry.kernel}, {"split_k", entry.split_k}, {"microseconds", entry.microseconds}};
+    }
+    const std::string text = document.dump(1) + "\n";
+    if (std::ssize(text) > kMostBytes)
+        fail_file(path, fmt::format("would have {} bytes, but the limit is 16 MB", text.size()));
+    replace_atomically(target, text, path);
+}
+
+}  // namespace bmm

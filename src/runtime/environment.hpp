@@ -1,0 +1,29 @@
+// The BMM_* environment variables. An empty one counts as unset, and a bad value is an argument error.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace bmm {
+
+constexpr int64_t kMostThreads = 4096;
+
+std::string lower_case(std::string_view text);
+
+// Without the white space around it, such as the CR that a script saved on Windows leaves.
+std::string variable(const char* name);
+
+// False if unset.
+bool switch_variable(const char* name);
+
+// 0 if unset.
+int64_t threads_variable();
+
+// The library to load: empty for the default one, or nothing if cuBLAS is off.
+std::optional<std::string> cublas_variable();
+
+void apply_log_variable();
+
+}  // namespace bmm

@@ -1,0 +1,26 @@
+// Runs products: describe, check, normalise, dispatch.
+#pragma once
+
+#include "runtime/handles.hpp"
+
+namespace bmm {
+
+struct TensorArguments {
+    double alpha;
+    const bmm_tensor *a, *b;
+    double beta;
+    const bmm_tensor* c;
+    const bmm_matmul_options* options;
+};
+
+void matmul(bmm_stream& stream, const TensorArguments& arguments);
+void matmul_ragged(bmm_stream& stream, const TensorArguments& arguments, const bmm_tensor* offsets);
+void tune_matmul(bmm_stream& stream, const TensorArguments& arguments);
+void gemm(bmm_stream& stream, const GemmCall& call, const ProductOptions& options);
+void gemv(bmm_stream& stream, const GemvCall& call);
+void gemm_grouped(bmm_stream& stream, const GroupedCall& call, const ProductOptions& options);
+
+// The kernel of this thread's last product.
+const char* last_kernel();
+
+}  // namespace bmm
