@@ -1,0 +1,138 @@
+// cp.async. A copy poisons its destination when issued, and lands only when its own thread waits for it.
+#include <algorithm>
+
+#include "instructions/lanewise.hpp"
+#include "machine/access.hpp"
+
+namespace sim {
+namespace {
+
+// Operands: the destination, the source, and how many of the bytes to read rather than zero.
+template <int kBytes>
+void issue(Warp& warp, const Instruction& instruction, Mask mask) {
+    alignas(32) uint32_t destinations[kLanes];
+    own_shared_addresses(warp, mask, instruction.op[0], instruction.offset, kBytes, destinations);
+    count_bank_conflicts(warp, destinations, mask, kBytes);
+
+    const uint32_t* sizes = warp.lanes<uint32_t>(instruction.op[2]);
+    Mask whole = 0;
+    for (int lane = 0; lane < kLanes; ++lane) whole |= detail::kLaneBits[lane] & -Mask{sizes[lane] == kBytes};
+    whole &= mask;
+    Pointers sources;
+    if (whole != 0)
+        locate(warp, whole, instruction.op[1], 0, {Space::kGlobal, kBytes, false, false}, sources);
+    for (const int lane : EachLane{mask & ~whole}) {
+        if (sizes[lane] > kBytes)
+            fail(FaultCode::kIllegalInstruction, lane, "a source of %u bytes for a copy of %d", sizes[lane],
+                 kBytes);
+        sources.at[lane] = nullptr;
+        if (sizes[lane] == 0) continue;
+        sources.at[lane] =
+            find_global(warp, lane, warp.lanes<uint64_t>(instruction.op[1])[lane], sizes[lane], kBytes);
+        warp.grid->counters.loads.bytes += sizes[lane];
+        ++warp.grid->counters.loads.sectors;
+    }
+
+    Block& block = *warp.block;
+    for (const int lane : EachLane{mask}) {
+        begin_async_write(block, destinations[lane], kBytes);
+        warp.copies.push_back({sources.at[lane], destinations[lane], warp.sync.copy_groups[lane],
+                               warp.sync.copy_serial, static_cast<uint8_t>(lane), kBytes,
+                               static_cast<uint8_t>(sizes[lane])});
+    }
+    ++warp.sync.copy_serial;
+    warp.grid->progressed = true;
+}
+
+// What lands counts as its thread's own write, so others need a barrier to read it.
+template <class Due>
+void land(Warp& warp, Mask lanes, Due due) {
+    uint8_t* const shared = warp.block->shared.data();
+    uint32_t* const written_at = warp.block->written_at.data();
+    uint16_t* const written_by = warp.block->written_by.data();
+    const uint32_t clock = warp.block->clock, first_thread = warp.thread(0);
+    std::erase_if(warp.copies, [=](const AsyncCopy copy) {
+        if ((lanes >> copy.lane & 1) == 0 || !due(copy)) return false;
+        const auto stamp = [&](int words) {
+            std::fill_n(written_at + copy.destination / 4, words, clock);
+            std::fill_n(written_by + copy.destination / 4, words, first_thread + copy.lane);
+        };
+        if (copy.source_bytes == 16) {
+            std::memcpy(shared + copy.destination, copy.source, 16);
+            stamp(4);
+        } else {
+            for (int i = 0; i < copy.bytes; ++i)
+                shared[copy.destination + i] = i < copy.source_bytes ? copy.source[i] : 0;
+            stamp(copy.bytes / 4);
+        }
+        return true;
+    });
+}
+
+void commit(Warp& warp, const Instruction&, Mask mask) {
+    for (int lane = 0; lane < kLanes; ++lane) warp.sync.copy_groups[lane] += mask >> lane & 1;
+}
+
+void wait(Warp& warp, const Instruction& instruction, Mask mask) {
+    const auto newest_kept = instruction.options<uint32_t>();
+    land(warp, mask,
+         [&](const AsyncCopy& copy) { return copy.group + newest_kept < warp.sync.copy_groups[copy.lane]; });
+}
+
+void arrive_when_landed(Warp& warp, const Instruction& instruction, Mask mask) {
+    for (const int lane : EachLane{mask}) {
+        arrive_after_copies(warp, lane, warp.lanes<uint32_t>(instruction.op[0])[lane],
+                            instruction.options<bool>());
+    }
+}
+
+void decode_issue(Decoder& d) {
+    const bool level_two_only = d.take_one({"ca", "cg"}) == 1, has_policy = d.has("L2::cache_hint");
+    d.check(d.take_space() == Space::kShared && d.take_space() == Space::kGlobal);
+    ignore_cache_hints(d);
+    const int64_t bytes = d.integer(2);
+    d.check(bytes == 16 || (!level_two_only && (bytes == 4 || bytes == 8)),
+            "the size must be 4, 8 or 16, and 16 for .cg");
+
+    Operand size = d.constant(bytes, kU32);
+    if (d.argument_count() > (has_policy ? 4 : 3)) {
+        size = d.is_predicate(3) ? d.compute(lanewise([](uint32_t all, bool skip) { return skip ? 0 : all; }),
+                                             kU32, {size, d.read(3, kPred)})
+                                 : d.read(3, kU32);
+    }
+    const auto [base, offset] = d.address(0, Space::kShared);
+    const Handler handler = bytes == 16 ? issue<16> : bytes == 8 ? issue<8> : issue<4>;
+    d.emit(handler, {base, d.address_with_offset(1, Space::kGlobal), size}).offset = offset;
+}
+
+void decode_copy(Decoder& d) {
+    d.check(d.take("async") && !d.has("reduce"));
+    d.require_target(80);
+    if (d.take("bulk")) {
+        decode_bulk_copy(d);
+    } else if (d.take("commit_group")) {
+        d.emit(commit, {});
+    } else if (d.take("wait_group")) {
+        d.emit(wait, {}).set_options(static_cast<uint32_t>(d.integer(0)));
+    } else if (d.take("wait_all")) {
+        d.emit(commit, {});
+        d.emit(wait, {});
+    } else if (d.take("mbarrier")) {
+        d.ignore({"arrive", "b64"});
+        d.emit(arrive_when_landed, {d.shared_address(0, d.take_space())}).set_options(d.take("noinc"));
+    } else {
+        decode_issue(d);
+    }
+}
+
+}  // namespace
+
+void land_copies_before(Warp& warp, Mask lanes, uint32_t serial) {
+    land(warp, lanes, [serial](const AsyncCopy& copy) { return copy.serial < serial; });
+}
+
+void add_copy_rules(Rules& rules) {
+    rules["cp"] = decode_copy;
+}
+
+}  // namespace sim
