@@ -27,4 +27,12 @@ add_subdirectory(capi)
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
     enable_testing()
     add_subdirectory(tests)
+    add_subdirectory(tests/clients)
 endif()
+
+# The dispatch tests use the benchmark's shapes, even where it is not built.
+add_subdirectory(bench/shapes EXCLUDE_FROM_ALL)
+if(BMM_BENCH)
+    add_subdirectory(bench)
+endif()
+add_subdirectory(pkgconfig)

@@ -1,0 +1,19 @@
+# bmm-bench, which uses only libbmm's public header. Its peers are loaded at run time.
+
+find_package(CLI11 REQUIRED)
+
+add_library(bmm_bench_objects OBJECT
+    arguments.cpp checker.cpp main.cpp measure.cpp race.cpp report_json.cpp report_table.cpp workload.cpp
+    cpu/blas_peers.cpp cpu/ceilings.cpp cpu/cpu_platform.cpp cpu/libxsmm_peer.cpp cpu/peer_process.cpp)
+target_link_libraries(bmm_bench_objects
+    PUBLIC bmm_bench_shapes Threads::Threads ${CMAKE_DL_LIBS}
+    PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(bmm_bench_objects PRIVATE BMM_BENCH_CUDA=0)
+
+# Only the timed loops repay the optimiser's time, and the ceilings need it in every build type.
+set_source_files_properties(arguments.cpp main.cpp measure.cpp report_json.cpp report_table.cpp
+                            PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(cpu/ceilings.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+
+add_executable(bmm-bench)
+target_link_libraries(bmm-bench PRIVATE bmm_bench_objects bmm::bmm)

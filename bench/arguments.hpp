@@ -1,0 +1,30 @@
+// The command line.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "measure.hpp"
+
+namespace bench {
+
+inline constexpr int kExitFault = 1;
+inline constexpr int kExitUsage = 2;
+
+struct Arguments {
+    std::vector<std::string> shapes, regimes;
+    std::string shapes_file, json_file, tuning_file;
+    std::string device = "auto";
+    std::vector<int64_t> threads;
+    std::string peer_prefix;
+    int64_t random_shapes = 16;
+    int64_t cache_bytes = 0;
+    bool no_peers = false, list = false, explain = false;
+    MeasureOptions measure;
+};
+
+// An exit status, if help or an error has been printed.
+std::variant<Arguments, int> parse_arguments(int argc, char** argv);
+
+}  // namespace bench

@@ -1,0 +1,205 @@
+// bmm-bench: chooses the shapes, and runs them at each thread count.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <set>
+
+#include "arguments.hpp"
+#include "report.hpp"
+#include "workload.hpp"
+
+namespace bench {
+namespace {
+
+Context open_context(const std::string& device, int64_t threads, const std::string& tuning_file) {
+    bmm_context_options options{};
+    options.struct_size = sizeof options;
+    options.threads = threads;
+    options.tuning_file = tuning_file.empty() ? nullptr : tuning_file.c_str();
+    return make<Context>(bmm_context_create, device.c_str(), &options);
+}
+
+bool is_cpu(const Context& context) {
+    return std::string_view(bmm_context_device(context.get())) == "cpu";
+}
+
+std::unique_ptr<Platform> open_platform(const Context& context, const Arguments& arguments) {
+    const bool with_peers = !arguments.no_peers && !arguments.explain;
+    if (is_cpu(context)) return make_cpu_platform(context.get(), with_peers, arguments.peer_prefix);
+#if BMM_BENCH_CUDA
+    return make_gpu_platform(context.get(), with_peers, arguments.cache_bytes);
+#else
+    throw std::runtime_error("this bmm-bench was built without CUDA");
+#endif
+}
+
+std::vector<Regime> built_in_regimes(const Context& context, const Arguments& arguments) {
+    return is_cpu(context) ? cpu_regimes(arguments.measure.seed, arguments.random_shapes) : gpu_regimes();
+}
+
+void list(const Arguments& arguments) {
+    for (int64_t index = 0; index < bmm_device_count(); ++index) {
+        const Context context = open_context(bmm_device_name(index), 0, "");
+        fmt::print("{}: {}\n  kernels:\n    {}\n  regimes (suite, shapes):\n",
+                   bmm_context_device(context.get()), bmm_context_model(context.get()),
+                   fmt::join(kernel_names(context.get()), "\n    "));
+        for (const Regime& regime : built_in_regimes(context, arguments)) {
+            fmt::print("    {} ({}, {})\n", regime.name, regime.suite, regime.cases.size());
+        }
+    }
+}
+
+Regime given_shapes(const Arguments& arguments) {
+    Regime regime{"given", "", kBestPeer, 0, {}};
+    if (!arguments.shapes_file.empty()) regime.cases = read_cases(arguments.shapes_file);
+    for (const std::string& text : arguments.shapes) {
+        try {
+            regime.cases.push_back(parse_case(text));
+        } catch (const std::invalid_argument& error) {
+            throw std::invalid_argument(fmt::format("shape '{}': {}", text, error.what()));
+        }
+    }
+    return regime;
+}
+
+std::vector<Regime> choose_regimes(const Context& context, const Arguments& arguments) {
+    const Regime given = given_shapes(arguments);
+    std::vector<std::string> wanted = arguments.regimes;
+    if (wanted.empty() && given.cases.empty()) wanted = {"core"};
+
+    std::vector<Regime> chosen;
+    std::set<std::string> known{"all"};
+    for (const Regime& regime : built_in_regimes(context, arguments)) {
+        known.insert({regime.name, regime.suite});
+        const auto names_it = [&](const std::string& name) {
+            return name == "all" || name == regime.name || name == regime.suite;
+        };
+        if (std::ranges::any_of(wanted, names_it)) chosen.push_back(regime);
+    }
+    for (const std::string& name : wanted) {
+        if (known.contains(name)) continue;
+        throw std::invalid_argument(fmt::format("--regime is '{}', but {} has only: {}", name,
+                                                bmm_context_device(context.get()), fmt::join(known, ", ")));
+    }
+    if (!given.cases.empty()) chosen.push_back(given);
+    return chosen;
+}
+
+void check_kernel_exists(const Context& context, const std::string& kernel) {
+    const std::vector<std::string> names = kernel_names(context.get());
+    if (kernel.empty() || std::ranges::find(names, kernel) != names.end()) return;
+    throw std::invalid_argument(fmt::format("--kernel is '{}', but {} has no such kernel (--list names them)",
+                                            kernel, bmm_context_device(context.get())));
+}
+
+// The library logs its reasons when it first meets a shape, so each shape gets a fresh context.
+void explain(const Shape& shape, int64_t threads, const Arguments& arguments) {
+    const Context context = open_context(arguments.device, threads, arguments.tuning_file);
+    const std::unique_ptr<Platform> platform = open_platform(context, arguments);
+    Workload workload(*platform, shape, arguments.measure.seed);
+    fmt::print("{} on {}\n", to_string(shape), bmm_context_device(context.get()));
+    bmm_set_log_callback([](void*, bmm_log_level, const char* line) { std::printf("  %s\n", line); },
+                         nullptr);
+    check(bmm_set_log_level(BMM_LOG_DEBUG));
+    workload.libbmm_call(arguments.measure.kernel)();
+    check(bmm_set_log_level(BMM_LOG_OFF));
+    check(bmm_stream_synchronize(workload.stream()));
+    fmt::print("  kernel: {}\n", bmm_last_kernel());
+}
+
+// Adds a run, saving what there is after each regime so that an interrupted run leaves its results.
+void measure_regimes(const std::vector<Regime>& regimes, int64_t threads, const Arguments& arguments,
+                     std::vector<Run>& runs) {
+    const Context context = open_context(arguments.device, threads, arguments.tuning_file);
+    MeasureOptions options = arguments.measure;
+    options.every_kernel |= !is_cpu(context) && options.kernel.empty();
+    const auto save = [&] {
+        if (!arguments.json_file.empty()) write_json(arguments.json_file, runs, options);
+        if (options.tune) check(bmm_context_save_tuning(context.get(), nullptr));
+    };
+    save();
+
+    const std::unique_ptr<Platform> platform = open_platform(context, arguments);
+    runs.push_back({bmm_context_device(context.get()),
+                    bmm_context_model(context.get()),
+                    bmm_context_threads(context.get()),
+                    platform->peers(),
+                    platform->figures(),
+                    {}});
+    Run& run = runs.back();
+    print_heading(run);
+    size_t done = 0, total = 0;
+    for (const Regime& regime : regimes) total += regime.cases.size();
+    for (const Regime& regime : regimes) {
+        print_regime_heading(run, regime, options.every_kernel);
+        run.regimes.push_back({&regime, {}});
+        std::vector<Result>& results = run.regimes.back().results;
+        for (const Case& measured : regime.cases) {
+            results.push_back(measure(*platform, measured, regime.against, options));
+            print_result(run, results.back(), options.every_kernel, ++done, total);
+        }
+        save();
+    }
+    print_summary(run);
+}
+
+void check_outcome(const std::vector<Run>& runs) {
+    int64_t measured = 0, failed = 0;
+    for (const Run& run : runs) {
+        for (const RegimeResults& regime : run.regimes) {
+            for (const Result& result : regime.results) {
+                measured += result.timings.empty() ? 0 : 1;
+                failed += result.faults.empty() ? 0 : 1;
+            }
+        }
+    }
+    if (failed > 0) throw std::runtime_error(fmt::format("{} of the shapes FAILED", failed));
+    if (measured == 0) throw std::runtime_error("no shape could be measured");
+}
+
+void run(const Arguments& arguments) {
+    if (arguments.list) return list(arguments);
+    const Context context = open_context(arguments.device, 0, arguments.tuning_file);
+    const std::vector<Regime> regimes = choose_regimes(context, arguments);
+    check_kernel_exists(context, arguments.measure.kernel);
+
+    std::vector<int64_t> thread_counts = arguments.threads;
+    if (thread_counts.empty()) thread_counts = {0};
+    if (!arguments.threads.empty() && !is_cpu(context)) {
+        throw std::invalid_argument("--threads is for the CPU, but the device is a GPU: add --device cpu");
+    }
+    std::vector<Run> runs;
+    for (const int64_t threads : thread_counts) {
+        if (!arguments.explain) {
+            measure_regimes(regimes, threads, arguments, runs);
+            continue;
+        }
+        for (const Regime& regime : regimes) {
+            for (const Case& explained : regime.cases) explain(explained.shape, threads, arguments);
+        }
+    }
+    if (!arguments.explain) check_outcome(runs);
+}
+
+int fail(const std::exception& error, int status) {
+    std::fflush(stdout);
+    std::fprintf(stderr, "bmm-bench: %s\n", error.what());
+    return status;
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+    try {
+        const auto parsed = bench::parse_arguments(argc, argv);
+        if (const int* status = std::get_if<int>(&parsed)) return *status;
+        bench::run(std::get<bench::Arguments>(parsed));
+        return 0;
+    } catch (const std::invalid_argument& error) {
+        return bench::fail(error, bench::kExitUsage);
+    } catch (const std::exception& error) {
+        return bench::fail(error, bench::kExitFault);
+    }
+}

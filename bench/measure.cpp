@@ -1,0 +1,128 @@
+// Gathers a case's contestants, and turns their times into ratios.
+#include "measure.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "checker.hpp"
+#include "workload.hpp"
+
+namespace bench {
+namespace {
+
+bool is_ours(const std::string& contestant) {
+    return contestant == kLibbmm || contestant == kBestOwn || contestant == kBaseline;
+}
+
+Entry libbmm_entry(Platform& platform, Workload& workload, const char* contestant,
+                   const std::string& kernel) {
+    return {contestant, kernel, [&platform, call = workload.libbmm_call(kernel)](Sample sample) {
+                return platform.time(sample, call);
+            }};
+}
+
+// Runs each candidate once on poisoned output, and adds those that are right to `entries`.
+void qualify(Workload& workload, std::vector<Entry> candidates, std::vector<Entry>& entries, Result& result) {
+    const Checker checker(workload);
+    for (Entry& entry : candidates) {
+        const bool ours = is_ours(entry.contestant);
+        const auto report = [&](std::vector<std::string>& list, const std::string& cause) {
+            list.push_back(fmt::format("{}{}{}: {}", entry.contestant, entry.method.empty() ? "" : ", ",
+                                       entry.method, cause));
+        };
+        try {
+            if (entry.contestant != kMover) workload.restart();
+            entry.seconds = std::max(entry.time({}), 1e-9);
+            if (ours) entry.method = bmm_last_kernel();
+            if (const auto fault = entry.contestant == kMover ? std::nullopt : checker.find_fault()) {
+                report(ours ? result.faults : result.notes, "wrong result: " + *fault);
+            } else {
+                entries.push_back(std::move(entry));
+            }
+        } catch (const Refusal& refusal) {
+            if (entry.contestant == kLibbmm) report(result.notes, refusal.what());
+        } catch (const std::runtime_error& error) {
+            report(ours ? result.faults : result.notes, error.what());
+        }
+    }
+}
+
+std::vector<Entry> candidates(Platform& platform, Workload& workload, bool with_peers,
+                              const MeasureOptions& options) {
+    std::vector<Entry> entries{libbmm_entry(platform, workload, kLibbmm, options.kernel)};
+    if (options.every_kernel) {
+        for (const std::string& kernel : kernel_names(bmm_stream_context(platform.stream()))) {
+            if (!kernel.starts_with("cublas"))
+                entries.push_back(libbmm_entry(platform, workload, kBestOwn, kernel));
+        }
+    }
+    for (Entry& entry : platform.peer_entries(workload)) {
+        if (with_peers || entry.contestant == kMover) entries.push_back(std::move(entry));
+    }
+    return entries;
+}
+
+void compare(Result& result, const std::string& against) {
+    if (const auto mover = result.timings.extract(kMover)) {
+        result.ceiling_seconds = std::max(result.ceiling_seconds, mover.mapped().seconds);
+    }
+    const auto ours = result.timings.find(kLibbmm);
+    if (ours == result.timings.end()) return;
+    if (result.ceiling_seconds > 0) result.share = result.ceiling_seconds / ours->second.seconds;
+    for (const auto& [contestant, timing] : result.timings) {
+        if (against == kBestPeer ? is_ours(contestant) : contestant != against) continue;
+        const double ratio = ours->second.gflops / timing.gflops;
+        result.ratio = std::min(result.ratio.value_or(ratio), ratio);
+    }
+}
+
+void run(Platform& platform, const std::string& against, const MeasureOptions& options, Result& result) {
+    Workload workload(platform, result.measured.shape, options.seed);
+    result.flops = workload.layout().flops();
+    result.bytes = workload.layout().bytes();
+    result.ceiling_seconds = platform.ceiling_seconds(workload.layout());
+    if (options.tune && !workload.tune())
+        result.notes.emplace_back("ragged and grouped shapes are not tuned");
+
+    std::vector<Entry> entries;
+    qualify(workload, candidates(platform, workload, against != kBaseline, options), entries, result);
+    if (entries.empty() || entries.front().contestant != kLibbmm) return;
+    std::optional<Workload> baseline;
+    double baseline_flops = 0;
+    if (result.measured.baseline) {
+        Workload& other = baseline.emplace(platform, *result.measured.baseline, options.seed);
+        baseline_flops = other.layout().flops();
+        if (options.tune) other.tune();
+        qualify(other, {libbmm_entry(platform, other, kBaseline, "")}, entries, result);
+    }
+
+    race(entries, options.seconds, platform.max_calls());
+    for (const Entry& entry : entries) {
+        const double flops = entry.contestant == kBaseline ? baseline_flops : result.flops;
+        const Timing timing{entry.method, entry.seconds, flops / entry.seconds * 1e-9};
+        Timing& best = result.timings.try_emplace(entry.contestant, timing).first->second;
+        if (timing.seconds < best.seconds) best = timing;
+    }
+    compare(result, against);
+}
+
+}  // namespace
+
+Result measure(Platform& platform, const Case& measured, const std::string& against,
+               const MeasureOptions& options) {
+    Result result;
+    result.measured = measured;
+    try {
+        run(platform, against, options, result);
+    } catch (const Refusal& refusal) {
+        result.notes.emplace_back(refusal.what());
+    } catch (const std::runtime_error& error) {
+        result.faults.emplace_back(error.what());
+    }
+    platform.reclaim();
+    return result;
+}
+
+}  // namespace bench

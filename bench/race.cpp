@@ -1,0 +1,53 @@
+// The schedule of a race.
+#include "race.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace bench {
+namespace {
+
+constexpr double kSampleSeconds = 1e-3;
+// A call this long needs no warming up, and noise is a small part of it.
+constexpr double kLongCall = 0.03;
+constexpr double kClockResolution = 1e-9;
+
+double best_of(const std::vector<Entry>& entries, const std::string& contestant) {
+    double best = std::numeric_limits<double>::infinity();
+    for (const Entry& entry : entries) {
+        if (entry.contestant == contestant) best = std::min(best, entry.seconds);
+    }
+    return best;
+}
+
+// How far behind a method may be, and still run in this round.
+double tolerated_lag(int64_t round, double seconds) {
+    if (round >= 5) return 1.25;
+    if (round >= (seconds > kLongCall ? 1 : 3)) return 2;
+    return std::numeric_limits<double>::infinity();
+}
+
+bool is_finished(int64_t rounds, double fastest, double seconds) {
+    if (seconds == 0) return true;
+    const int64_t least_rounds = fastest > kLongCall ? 3 : 6;
+    return rounds >= least_rounds &&
+           static_cast<double>(rounds) * std::max(fastest, kSampleSeconds) >= seconds;
+}
+
+}  // namespace
+
+void race(std::vector<Entry>& entries, double seconds, int64_t max_calls) {
+    for (int64_t round = 0;; ++round) {
+        const double fastest = std::ranges::min_element(entries, {}, &Entry::seconds)->seconds;
+        if (is_finished(round, fastest, seconds)) return;
+        for (Entry& entry : entries) {
+            if (entry.seconds > tolerated_lag(round, entry.seconds) * best_of(entries, entry.contestant))
+                continue;
+            const double calls = std::min<double>(std::ceil(kSampleSeconds / entry.seconds), max_calls);
+            const double taken = entry.time({static_cast<int64_t>(calls), entry.seconds < kLongCall / 10});
+            entry.seconds = std::min(entry.seconds, std::max(taken / calls, kClockResolution));
+        }
+    }
+}
+
+}  // namespace bench

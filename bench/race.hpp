@@ -1,0 +1,44 @@
+// Times several ways of doing one job, in short interleaved rounds, and keeps the best sample of each.
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <functional>
+#include <limits>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+struct Sample {
+    int64_t calls = 1;
+    bool warm_up = false;  // make one untimed call first
+};
+
+struct Entry {
+    std::string contestant;  // a library; it may enter several methods
+    std::string method;
+    std::function<double(Sample)> time;                        // seconds for all of the sample's calls
+    double seconds = std::numeric_limits<double>::infinity();  // the best time for one call
+};
+
+// Each entry must have run once, and hold that time. `seconds` is about how long the fastest is timed for.
+// Methods far behind their contestant's best drop out early.
+void race(std::vector<Entry>& entries, double seconds, int64_t max_calls);
+
+inline double read_clock(clockid_t clock) {
+    timespec now{};
+    clock_gettime(clock, &now);
+    return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
+
+// One thread is timed by its own CPU time, which other programs disturb less.
+double time_on_host(Sample sample, int64_t threads, const auto& call) {
+    const clockid_t clock = threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
+    if (sample.warm_up) call();
+    const double start = read_clock(clock);
+    for (int64_t i = 0; i < sample.calls; ++i) call();
+    return read_clock(clock) - start;
+}
+
+}  // namespace bench

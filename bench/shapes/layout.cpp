@@ -1,0 +1,134 @@
+// Works out strides, and draws the sizes of ragged and grouped shapes.
+#include "shapes/layout.hpp"
+
+#include <numeric>
+#include <utility>
+
+#include "shapes/draw.hpp"
+#include "shapes/element.hpp"
+
+namespace bench {
+namespace {
+
+// A shape's text stands for the same groups in every run.
+constexpr uint64_t kGroupSeed = 1;
+
+MatrixLayout packed(int64_t offset, int64_t rows, int64_t columns, bool transposed) {
+    return transposed ? MatrixLayout{offset, 1, rows, rows} : MatrixLayout{offset, columns, 1, columns};
+}
+
+OperandLayout stack(bmm_dtype dtype, const std::vector<int64_t>& batch, int64_t rows, int64_t columns,
+                    bool transposed, bool shared) {
+    const MatrixLayout matrix = packed(0, rows, columns, transposed);
+    OperandLayout operand{dtype, batch, std::vector<int64_t>(batch.size()), rows * columns};
+    if (shared) operand.extents.back() = 1;
+    for (size_t axis = batch.size(); axis-- > 0;) {
+        operand.strides[axis] = operand.extents[axis] == 1 ? 0 : operand.elements;
+        operand.elements *= operand.extents[axis];
+    }
+    operand.extents.insert(operand.extents.end(), {rows, columns});
+    operand.strides.insert(operand.strides.end(), {matrix.row_stride, matrix.column_stride});
+    return operand;
+}
+
+MatrixLayout matrix_at(const OperandLayout& operand, const std::vector<int64_t>& batch, int64_t index,
+                       bool transposed) {
+    const int64_t row_stride = operand.strides.end()[-2];
+    const int64_t column_stride = operand.strides.end()[-1];
+    MatrixLayout matrix{0, row_stride, column_stride, transposed ? column_stride : row_stride};
+    for (size_t axis = batch.size(); axis-- > 0; index /= batch[axis]) {
+        matrix.offset += index % batch[axis] * operand.strides[axis];
+    }
+    return matrix;
+}
+
+// Sizes within half of the mean, or if skewed log-uniform over a range of 64 to 1.
+std::vector<int64_t> draw_row_offsets(const Shape& shape) {
+    Draw draw(kGroupSeed);
+    std::vector<double> ends(shape.products());
+    for (double& weight : ends)
+        weight = shape.skewed ? std::exp2(6 * draw.fraction()) : 0.5 + draw.fraction();
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    std::vector<int64_t> offsets{0};
+    for (const double end : ends)
+        offsets.push_back(std::llround(end / ends.back() * shape.products() * shape.m));
+    return offsets;
+}
+
+}  // namespace
+
+Layout::Layout(Shape described) : shape(std::move(described)) {
+    if (shape.grouped) {
+        lay_out_grouped();
+    } else if (shape.is_ragged()) {
+        lay_out_ragged();
+    } else {
+        lay_out_dense();
+    }
+}
+
+void Layout::lay_out_dense() {
+    a = stack(shape.a_type, shape.batch, shape.m, shape.k, shape.trans_a, shape.share_a);
+    b = stack(shape.b_type, shape.batch, shape.k, shape.n, shape.trans_b, shape.share_b);
+    c = stack(shape.c_type, shape.batch, shape.m, shape.n, false, false);
+    if (shape.interleave_c) {
+        c.strides.end()[-3] = shape.n;
+        c.strides.end()[-2] = shape.n * shape.batch.back();
+    }
+}
+
+void Layout::lay_out_ragged() {
+    row_offsets = draw_row_offsets(shape);
+    a = stack(shape.a_type, {}, row_offsets.back(), shape.k, shape.trans_a, false);
+    b = stack(shape.b_type, shape.batch, shape.k, shape.n, shape.trans_b, false);
+    c = stack(shape.c_type, {}, row_offsets.back(), shape.n, false, false);
+    for (int64_t group = 0; group < shape.products(); ++group) {
+        const int64_t first = row_offsets[group];
+        groups_.push_back({row_offsets[group + 1] - first, shape.n, shape.k,
+                           packed(first * a.strides[0], row_offsets.back(), shape.k, shape.trans_a),
+                           matrix_at(b, shape.batch, group, shape.trans_b),
+                           packed(first * shape.n, row_offsets.back(), shape.n, false)});
+    }
+}
+
+void Layout::lay_out_grouped() {
+    Draw draw(kGroupSeed);
+    for (int64_t group = 0; group < shape.products(); ++group) {
+        const int64_t m = draw.uniform(1, shape.m);
+        const int64_t n = draw.uniform(1, shape.n);
+        const int64_t k = draw.uniform(1, shape.k);
+        groups_.push_back({m, n, k, packed(a.elements, m, k, shape.trans_a),
+                           packed(b.elements, k, n, shape.trans_b), packed(c.elements, m, n, false)});
+        a.elements += m * k;
+        b.elements += k * n;
+        c.elements += m * n;
+    }
+    a = {shape.a_type, {a.elements}, {1}, a.elements};
+    b = {shape.b_type, {b.elements}, {1}, b.elements};
+    c = {shape.c_type, {c.elements}, {1}, c.elements};
+}
+
+Product Layout::product(int64_t index) const {
+    if (!groups_.empty()) return groups_[index];
+    return {shape.m,
+            shape.n,
+            shape.k,
+            matrix_at(a, shape.batch, index, shape.trans_a),
+            matrix_at(b, shape.batch, index, shape.trans_b),
+            matrix_at(c, shape.batch, index, false)};
+}
+
+double Layout::flops() const {
+    double terms = groups_.empty() ? static_cast<double>(c.elements) * shape.k : 0;
+    for (const Product& group : groups_) terms += static_cast<double>(group.m * group.n) * group.k;
+    return terms * (is_complex(shape.a_type) ? 8 : 2);
+}
+
+double Layout::bytes() const {
+    double total = 0;
+    for (const OperandLayout* operand : {&a, &b, &c})
+        total += operand->elements * element(operand->dtype).bytes;
+    return total;
+}
+
+}  // namespace bench

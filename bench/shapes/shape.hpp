@@ -1,0 +1,53 @@
+// A product to measure, and its one-line text form, such as "384x512x512x64 f16 NT".
+#pragma once
+
+#include <bmm/bmm.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace bench {
+
+struct Shape {
+    std::vector<int64_t> batch;  // outermost first; empty for a single product
+    int64_t m = 1, n = 1, k = 1;
+    bmm_dtype a_type = BMM_F32, b_type = BMM_F32, c_type = BMM_F32;
+    bmm_precision precision = BMM_PRECISION_DEFAULT;
+    bool trans_a = false, trans_b = false;  // storage is row-major, so a transposed B is n x k
+    bool share_a = false, share_b = false;  // one matrix serves the whole of the last batch dimension
+    bool interleave_c = false;              // C is stored [..., m, last batch dimension, n]
+    bool misaligned = false;                // each operand starts one element past an aligned address
+    bool invariant = false;
+    bool bias_relu = false;  // a bias per column, then ReLU
+    bool scale_b = false;    // a scale per column of B
+    bool ragged = false;     // `batch` groups of about m rows, each with its own B
+    bool skewed = false;     // likewise, but a few groups have most of the rows
+    bool grouped = false;    // `batch` products with sizes drawn from 1 to m, n and k
+
+    int64_t products() const;
+    bool is_ragged() const { return ragged || skewed; }
+    bool has_epilogue() const { return bias_relu || scale_b; }
+    // Whether one s, d, c or z strided-batched BLAS call can do it.
+    bool is_plain_blas() const;
+};
+
+// A shape, and perhaps another one that libbmm runs beside it for comparison: "SHAPE vs SHAPE".
+struct Case {
+    Shape shape;
+    std::optional<Shape> baseline;
+};
+
+extern const char* const kShapeGrammar;
+
+// The parsers throw std::invalid_argument with the cause.
+Shape parse_shape(std::string_view text);
+Case parse_case(std::string_view text);
+// One case on each line; `#` starts a comment. The error lists every bad line as "path:number: cause".
+std::vector<Case> read_cases(const std::string& path);
+
+std::string to_string(const Shape& shape);
+
+}  // namespace bench

@@ -1,0 +1,16 @@
+# Tests of the library as other programs meet it: installed, linked and loaded.
+
+if(BMM_BENCH)
+    set(installed_bench ${CMAKE_INSTALL_BINDIR}/bmm-bench)
+    set(programs $<TARGET_FILE:bmm-bench>)
+endif()
+if(CMAKE_CUDA_RUNTIME_LIBRARY MATCHES "^(Shared|SHARED|shared)$")
+    set(also_needed cudart)
+endif()
+
+add_test(NAME clients.installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-installed
+         ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR} ${PROJECT_VERSION} ${installed_bench})
+add_test(NAME clients.linkage COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-linkage
+         ${PROJECT_SOURCE_DIR}/include/bmm/bmm.h $<TARGET_FILE:bmm> ${programs})
+set_tests_properties(clients.installed clients.linkage PROPERTIES LABELS clients
+                     ENVIRONMENT "CC=${CMAKE_C_COMPILER};CFLAGS=${CMAKE_C_FLAGS};ALSO_NEEDED=${also_needed}")
