@@ -51,3 +51,16 @@ endfunction()
 bmm_sim_stand_in(cudart runtime bmm_sim_decoder bmm_sim_machine bmm_sim_runtime ${BMM_SIM_ZSTD} Threads::Threads)
 bmm_sim_stand_in(cublas cublas bmm_sim_blas bmm_sim_cudart)
 target_include_directories(bmm_sim_cudart SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+
+# For programs that run only on the simulator, and so link to it directly and need only PTX.
+add_library(bmm_sim_client INTERFACE)
+target_include_directories(bmm_sim_client INTERFACE .)
+target_link_libraries(bmm_sim_client INTERFACE bmm_sim_cudart bmm_test_main Threads::Threads ${CMAKE_DL_LIBS})
+set(BMM_SIM_CLIENT_PROPERTIES CUDA_ARCHITECTURES 90a-virtual CUDA_RUNTIME_LIBRARY None)
+
+add_subdirectory(tests)
+
+set(BMM_CUTLASS_INCLUDE_DIR "" CACHE PATH "CUTLASS's headers, to calibrate the simulator on")
+if(BMM_CUTLASS_INCLUDE_DIR)
+    add_subdirectory(calibration)
+endif()

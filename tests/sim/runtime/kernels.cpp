@@ -2,6 +2,7 @@
 #include "runtime/kernels.hpp"
 
 #include <cxxabi.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -166,6 +167,7 @@ int decode_every_image() {
 
 void write_coverage() {
     if (settings().coverage_folder.empty()) return;
+    mkdir(settings().coverage_folder.c_str(), 0777);  // if this fails, so does the next step
     constexpr int kSuffixLength = 8;
     std::string path = settings().coverage_folder + "/XXXXXX.kernels";
     const int file = mkstemps(path.data(), kSuffixLength);

@@ -1,0 +1,31 @@
+// What a calibration kernel tells the checker about itself.
+#pragma once
+
+#include <library_types.h>
+
+#include <vector>
+
+namespace calibration {
+
+// C[m][n] = sum over k of A(m, k) * B(n, k). C is row-major, and all three are dense device arrays.
+struct Product {
+    int m, n, k;
+    const void* a;
+    const void* b;
+    void* c;
+};
+
+struct Case {
+    const char* name;
+    cudaDataType input, output;
+    bool a_k_major, b_k_major;
+    int m, n, k;
+    bool (*run)(const Product&);  // false if CUTLASS refused the launch
+    bool conflict_free = false;   // CUTLASS designed its shared-memory layout to have no bank conflicts
+};
+
+std::vector<Case> ampere_cases();
+std::vector<Case> hopper_cases();
+std::vector<Case> tile_cases();
+
+}  // namespace calibration

@@ -1,0 +1,25 @@
+# Fails if a kernel was registered, but never run, by the processes that had BMM_SIM_COVERAGE=<folder>.
+#     cmake -DFOLDER=<folder> -P check_coverage.cmake
+cmake_minimum_required(VERSION 3.25)
+
+file(GLOB records ${FOLDER}/*.kernels)
+foreach(record IN LISTS records)
+    file(STRINGS ${record} lines)
+    list(APPEND all ${lines})
+    list(REMOVE_DUPLICATES all)
+endforeach()
+if(NOT all)
+    message(FATAL_ERROR "No process recorded any kernel in \"${FOLDER}\"")
+endif()
+
+set(ran ${all})
+list(FILTER ran INCLUDE REGEX "^ran ")
+list(LENGTH ran count)
+list(TRANSFORM ran REPLACE "^ran " "")
+list(TRANSFORM all REPLACE "^[a-z]+ " "")
+list(REMOVE_ITEM all ${ran})
+if(all)
+    list(JOIN all "\n  " names)
+    message(FATAL_ERROR "These kernels never ran (c++filt makes them readable):\n  ${names}")
+endif()
+message(STATUS "All ${count} registered kernels ran")
