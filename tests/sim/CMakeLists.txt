@@ -14,7 +14,8 @@ if(BMM_SIM_HAS_NATIVE)
     target_compile_options(bmm_sim_options INTERFACE -march=native)
 endif()
 
-# Each part has the least optimisation that keeps it off the profile.
+# Each part has the least optimisation that keeps it off the profile. Parsing the standard library would be
+# half of the build, so the parts of many files precompile it.
 function(bmm_sim_part name optimisation)
     add_library(${name} OBJECT ${ARGN})
     target_link_libraries(${name} PRIVATE bmm_sim_options)
@@ -24,7 +25,7 @@ endfunction()
 
 bmm_sim_part(bmm_sim_decoder -O1
     fault.cpp ptx/decoder.cpp ptx/lexer.cpp ptx/module.cpp ptx/operands.cpp ptx/registers.cpp ptx/syntax.cpp)
-bmm_sim_part(bmm_sim_machine "-O2;-fvect-cost-model=dynamic"
+bmm_sim_part(bmm_sim_machine -O3
     machine/access.cpp machine/launch.cpp machine/memory.cpp machine/warp.cpp
     instructions/atomic.cpp instructions/barrier.cpp instructions/bulk.cpp instructions/compare.cpp
     instructions/control.cpp instructions/convert.cpp instructions/copy.cpp instructions/exchange.cpp
@@ -34,7 +35,11 @@ bmm_sim_part(bmm_sim_runtime -O1
     runtime/control.cpp runtime/device_api.cpp runtime/driver_api.cpp runtime/gpu.cpp runtime/graph_api.cpp
     runtime/kernels.cpp runtime/launch_api.cpp runtime/memory_api.cpp runtime/runtime.cpp
     runtime/stream_api.cpp runtime/streams.cpp)
-bmm_sim_part(bmm_sim_blas "-O2;-fvect-cost-model=dynamic" cublas/api.cpp cublas/product.cpp)
+bmm_sim_part(bmm_sim_blas -O3 cublas/api.cpp cublas/product.cpp)
+
+target_precompile_headers(bmm_sim_decoder PRIVATE <algorithm> ptx/decoder.hpp)
+target_precompile_headers(bmm_sim_machine PRIVATE <cmath> <functional> machine/access.hpp)
+target_precompile_headers(bmm_sim_runtime PRIVATE <algorithm> <chrono> runtime/kernels.hpp runtime/streams.hpp)
 
 # A stand-in has the real library's file name, soname and symbol version. Its threads outlive any dlclose.
 function(bmm_sim_stand_in name folder)

@@ -6,4 +6,5 @@ target_compile_definitions(bmm_sim_calibration PRIVATE NDEBUG)
 # CUTLASS's warnings are not ours to fix, and its host code need not be fast.
 target_compile_options(bmm_sim_calibration PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --disable-warnings -Xcompiler=-O0 -Xptxas=-O0>)
-set_target_properties(bmm_sim_calibration PROPERTIES ${BMM_SIM_CLIENT_PROPERTIES} CUDA_STANDARD 17)
+set_target_properties(bmm_sim_calibration PROPERTIES ${BMM_SIM_CLIENT_PROPERTIES}
+    CUDA_STANDARD 17 RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/sim)

@@ -15,9 +15,7 @@ void issue(Warp& warp, const Instruction& instruction, Mask mask) {
     count_bank_conflicts(warp, destinations, mask, kBytes);
 
     const uint32_t* sizes = warp.lanes<uint32_t>(instruction.op[2]);
-    Mask whole = 0;
-    for (int lane = 0; lane < kLanes; ++lane) whole |= detail::kLaneBits[lane] & -Mask{sizes[lane] == kBytes};
-    whole &= mask;
+    const Mask whole = mask & lanes_where([sizes](int lane) { return sizes[lane] == kBytes; });
     Pointers sources;
     if (whole != 0)
         locate(warp, whole, instruction.op[1], 0, {Space::kGlobal, kBytes, false, false}, sources);
@@ -34,39 +32,50 @@ void issue(Warp& warp, const Instruction& instruction, Mask mask) {
     }
 
     Block& block = *warp.block;
-    for (const int lane : EachLane{mask}) {
-        begin_async_write(block, destinations[lane], kBytes);
-        warp.copies.push_back({sources.at[lane], destinations[lane], warp.sync.copy_groups[lane],
-                               warp.sync.copy_serial, static_cast<uint8_t>(lane), kBytes,
-                               static_cast<uint8_t>(sizes[lane])});
-    }
-    ++warp.sync.copy_serial;
+    for (const int lane : EachLane{mask}) begin_async_write(block, destinations[lane], kBytes);
+    AsyncCopy& copy = warp.copies.emplace_back();
+    copy.lanes = mask;
+    copy.serial = warp.sync.copy_serial++;
+    copy.bytes = kBytes;
+    std::memcpy(copy.destinations, destinations, sizeof copy.destinations);
+    std::memcpy(copy.source_bytes, sizes, sizeof copy.source_bytes);
+    std::memcpy(copy.groups, warp.sync.copy_groups, sizeof copy.groups);
+    std::memcpy(copy.sources, sources.at, sizeof copy.sources);
     warp.grid->progressed = true;
 }
 
 // What lands counts as its thread's own write, so others need a barrier to read it.
-template <class Due>
-void land(Warp& warp, Mask lanes, Due due) {
+template <int kBytes>
+void land_lanes(Warp& warp, const AsyncCopy& copy, Mask lanes) {
     uint8_t* const shared = warp.block->shared.data();
     uint32_t* const written_at = warp.block->written_at.data();
     uint16_t* const written_by = warp.block->written_by.data();
     const uint32_t clock = warp.block->clock, first_thread = warp.thread(0);
-    std::erase_if(warp.copies, [=](const AsyncCopy copy) {
-        if ((lanes >> copy.lane & 1) == 0 || !due(copy)) return false;
-        const auto stamp = [&](int words) {
-            std::fill_n(written_at + copy.destination / 4, words, clock);
-            std::fill_n(written_by + copy.destination / 4, words, first_thread + copy.lane);
-        };
-        if (copy.source_bytes == 16) {
-            std::memcpy(shared + copy.destination, copy.source, 16);
-            stamp(4);
+    for (const int lane : EachLane{lanes}) {
+        const size_t address = copy.destinations[lane], given = copy.source_bytes[lane];
+        if (given == kBytes) {
+            std::memcpy(shared + address, copy.sources[lane], kBytes);
         } else {
-            for (int i = 0; i < copy.bytes; ++i)
-                shared[copy.destination + i] = i < copy.source_bytes ? copy.source[i] : 0;
-            stamp(copy.bytes / 4);
+            std::memset(shared + address, 0, kBytes);
+            if (given != 0) std::memcpy(shared + address, copy.sources[lane], given);
         }
-        return true;
-    });
+        std::fill_n(written_at + address / 4, kBytes / 4, clock);
+        std::fill_n(written_by + address / 4, kBytes / 4, first_thread + lane);
+    }
+}
+
+// `due` gives the lanes of a copy that must land.
+template <class Due>
+void land(Warp& warp, Due due) {
+    for (AsyncCopy& copy : warp.copies) {
+        const Mask lanes = copy.lanes & due(copy);
+        if (lanes == 0) continue;
+        (copy.bytes == 16  ? land_lanes<16>
+         : copy.bytes == 8 ? land_lanes<8>
+                           : land_lanes<4>)(warp, copy, lanes);
+        copy.lanes &= ~lanes;
+    }
+    std::erase_if(warp.copies, [](const AsyncCopy& copy) { return copy.lanes == 0; });
 }
 
 void commit(Warp& warp, const Instruction&, Mask mask) {
@@ -75,8 +84,11 @@ void commit(Warp& warp, const Instruction&, Mask mask) {
 
 void wait(Warp& warp, const Instruction& instruction, Mask mask) {
     const auto newest_kept = instruction.options<uint32_t>();
-    land(warp, mask,
-         [&](const AsyncCopy& copy) { return copy.group + newest_kept < warp.sync.copy_groups[copy.lane]; });
+    land(warp, [&](const AsyncCopy& copy) {
+        return mask & lanes_where([&](int lane) {
+                   return copy.groups[lane] + newest_kept < warp.sync.copy_groups[lane];
+               });
+    });
 }
 
 void arrive_when_landed(Warp& warp, const Instruction& instruction, Mask mask) {
@@ -128,7 +140,7 @@ void decode_copy(Decoder& d) {
 }  // namespace
 
 void land_copies_before(Warp& warp, Mask lanes, uint32_t serial) {
-    land(warp, lanes, [serial](const AsyncCopy& copy) { return copy.serial < serial; });
+    land(warp, [=](const AsyncCopy& copy) { return copy.serial < serial ? lanes : 0; });
 }
 
 void add_copy_rules(Rules& rules) {

@@ -25,7 +25,7 @@ void shuffle(Warp& warp, const Instruction& instruction, Mask mask) {
                                                  : (lane & segment) | (step & ~segment);
         const bool valid = kMode == kUp ? source >= limit : source <= limit;
         sources[lane] = valid ? source : lane;
-        in_range |= detail::kLaneBits[lane] & -Mask{valid};
+        in_range |= kLaneBits[lane] & -Mask{valid};
     }
     uint32_t results[kLanes];
     // A lane that takes no part has no defined value to give.

@@ -13,6 +13,19 @@ namespace sim {
 template <class T>
 using Slot = std::conditional_t<sizeof(T) < 4, uint32_t, T>;
 
+inline constexpr auto kLaneBits = [] {
+    std::array<Mask, kLanes> bits{};
+    for (int lane = 0; lane < kLanes; ++lane) bits[lane] = Mask{1} << lane;
+    return bits;
+}();
+
+template <class Condition>
+[[gnu::always_inline]] inline Mask lanes_where(Condition holds) {
+    Mask lanes = 0;
+    for (int lane = 0; lane < kLanes; ++lane) lanes |= kLaneBits[lane] & -Mask{holds(lane)};
+    return lanes;
+}
+
 // Copies the masked lanes of `from`, which holds 32 values of `bytes` each.
 void merge_lanes(void* to, const void* from, Mask mask, size_t bytes);
 
@@ -25,12 +38,24 @@ void write_lanes(const Warp& warp, Operand operand, const T* values, Mask mask) 
     }
 }
 
-// Turns 8 rows of kColumns into kColumns rows of 8.
+// Turns 8 rows of kColumns into kColumns rows of 8. Interleaving the upper rows with the lower rotates the
+// bits of each element's index by one, so three rounds move the row's bits to the bottom.
 template <int kColumns, class T>
-void transpose(const T* __restrict from, T* __restrict to) {
-    for (int column = 0; column < kColumns; ++column) {
-        for (int row = 0; row < 8; ++row) to[8 * column + row] = from[kColumns * row + column];
-    }
+[[gnu::always_inline]] inline void transpose(const T* from, T* to) {
+    using Row [[gnu::vector_size(kColumns * sizeof(T)), gnu::aligned(1)]] = T;
+    const auto interleave = []<int... I>(const Row* in, Row* out, std::integer_sequence<int, I...>) {
+#pragma GCC unroll 4
+        for (ptrdiff_t i = 0; i < 4; ++i) {
+            out[2 * i] = __builtin_shufflevector(in[i], in[i + 4], (I / 2 + I % 2 * kColumns)...);
+            out[2 * i + 1] =
+                __builtin_shufflevector(in[i], in[i + 4], ((I + kColumns) / 2 + I % 2 * kColumns)...);
+        }
+    };
+    constexpr auto kIndices = std::make_integer_sequence<int, kColumns>();
+    Row once[8], twice[8];
+    interleave(reinterpret_cast<const Row*>(from), once, kIndices);
+    interleave(once, twice, kIndices);
+    interleave(twice, reinterpret_cast<Row*>(to), kIndices);
 }
 
 namespace detail {
@@ -43,12 +68,6 @@ struct Input {
     T operator[](int lane) const { return static_cast<T>(values[lane]); }
 };
 
-inline constexpr auto kLaneBits = [] {
-    std::array<Mask, kLanes> bits{};
-    for (int lane = 0; lane < kLanes; ++lane) bits[lane] = Mask{1} << lane;
-    return bits;
-}();
-
 template <>
 struct Input<bool> {
     Mask bits;
@@ -60,8 +79,7 @@ template <class F, class R, class... Inputs>
 [[gnu::always_inline]] inline void apply(Warp& warp, const Instruction& instruction, Mask mask,
                                          Inputs... inputs) {
     if constexpr (std::is_same_v<R, bool>) {
-        Mask result = 0;
-        for (int lane = 0; lane < kLanes; ++lane) result |= kLaneBits[lane] & -Mask{F{}(inputs[lane]...)};
+        const Mask result = lanes_where([=](int lane) { return F{}(inputs[lane]...); });
         warp.set_predicate(instruction.op[0], result ^ instruction.options<Mask>(), mask);
     } else {
         alignas(32) Slot<R> partial[kLanes];

@@ -117,13 +117,10 @@ void wait(Warp& warp, const Instruction& instruction, Mask mask) {
     Mask done = 0;
     for (Mask left = mask; left != 0;) {
         const int lane = std::countr_zero(left);
-        Mask alike = 0;
-        for (int other = 0; other < kLanes; ++other) {
-            const bool same =
-                (addresses[other] ^ addresses[lane]) + ((parities[other] ^ parities[lane]) << 31) == 0;
-            alike |= detail::kLaneBits[other] & -Mask{same};
-        }
-        left &= ~(alike | Mask{1} << lane);
+        const Mask alike = lanes_where([=](int other) {
+            return ((addresses[other] ^ addresses[lane]) | ((parities[other] ^ parities[lane]) & 1)) == 0;
+        });
+        left &= ~alike;
         const SharedPlace place = find_shared(warp, lane, addresses[lane], 8, 8, Space::kShared);
         const auto ended = [&] { return open(place, lane).parity != (parities[lane] & 1); };
         if (!ended()) land_transfers(place, lane, *warp.grid);

@@ -25,6 +25,24 @@ void load(Warp& warp, const Instruction& instruction, Mask mask) {
     if (access.ordered) warp.yield();
 }
 
+// Four words a lane, as main loops load them: eight lanes at a time are one transposition.
+void load_quads(Warp& warp, const Instruction& instruction, Mask mask) {
+    if (mask != kAllLanes) return load<uint32_t>(warp, instruction, mask);
+    Pointers pointers;
+    locate(warp, mask, instruction.op[0], instruction.offset, instruction.options<Access>(), pointers);
+    uint32_t* out[4];
+    for (int element = 0; element < 4; ++element)
+        out[element] = warp.lanes<uint32_t>(instruction.op[element + 1]);
+    for (int first = 0; first < kLanes; first += 8) {
+        alignas(32) uint32_t by_lane[32], by_element[32];
+#pragma GCC unroll 8
+        for (ptrdiff_t i = 0; i < 8; ++i) std::memcpy(by_lane + 4 * i, pointers.at[first + i], 16);
+        transpose<4>(by_lane, by_element);
+#pragma GCC unroll 8
+        for (ptrdiff_t i = 0; i < 8; ++i) std::memcpy(out[i / 2] + first + i % 2 * 4, by_element + 4 * i, 16);
+    }
+}
+
 // Most loads in a kernel's preamble read a fixed parameter.
 template <class T>
 void load_uniform(Warp& warp, const Instruction& instruction, Mask mask) {
@@ -79,7 +97,9 @@ void decode_access(Decoder& d) {
     const Handler handler = by_element(type, [=]<class T>(T) -> Handler {
         return writes ? store<std::make_unsigned_t<T>> : uniform ? load_uniform<T> : load<T>;
     });
-    Instruction& instruction = d.emit(handler, operands, ordered && !writes ? Flow::kMayWait : Flow::kPlain);
+    const bool quads = count == 4 && access.bytes == 16 && !writes && !uniform && !ordered;
+    Instruction& instruction =
+        d.emit(quads ? load_quads : handler, operands, ordered && !writes ? Flow::kMayWait : Flow::kPlain);
     instruction.offset = offset;
     instruction.set_options(access);
 }

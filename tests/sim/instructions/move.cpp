@@ -63,9 +63,9 @@ struct SpecialChoice {
 };
 
 template <class T>
-void move_special(Warp& warp, const Instruction& instruction, Mask) {
+void move_special(Warp& warp, const Instruction& instruction, Mask mask) {
     const auto [index, axis] = instruction.options<SpecialChoice>();
-    T* values = warp.lanes<T>(instruction.op[0]);
+    alignas(32) T values[kLanes];
     if (index >= kVaryingSpecials) {
         std::fill_n(values, kLanes, kSpecials[index].read(warp, 0, axis));
     } else if (index == 0 && axis == 0 &&
@@ -74,6 +74,7 @@ void move_special(Warp& warp, const Instruction& instruction, Mask) {
     } else {
         for (int lane = 0; lane < kLanes; ++lane) values[lane] = kSpecials[index].read(warp, lane, axis);
     }
+    write_lanes(warp, instruction.op[0], values, mask);
 }
 
 void move_predicate(Warp& warp, const Instruction& instruction, Mask mask) {
@@ -155,7 +156,7 @@ void decode_map_address(Decoder& d) {
 template <class T>
 void merge(T* __restrict to, const T* __restrict from, Mask mask) {
     for (int lane = 0; lane < kLanes; ++lane) {
-        const T take = -T{(mask & detail::kLaneBits[lane]) != 0};
+        const T take = -T{(mask & kLaneBits[lane]) != 0};
         to[lane] = (from[lane] & take) | (to[lane] & ~take);
     }
 }

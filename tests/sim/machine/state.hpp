@@ -49,11 +49,12 @@ struct Path {
     uint32_t ticket = 0;
 };
 
-// One thread's cp.async that has not landed.
+// One warp's cp.async.
 struct AsyncCopy {
-    const uint8_t* source;
-    uint32_t destination, group, serial;
-    uint8_t lane, bytes, source_bytes;
+    Mask lanes;  // those whose part has not landed
+    uint32_t serial, bytes;
+    uint32_t destinations[kLanes], source_bytes[kLanes], groups[kLanes];
+    const uint8_t* sources[kLanes];
 };
 
 // A bulk store whose source must not change until it is waited for.

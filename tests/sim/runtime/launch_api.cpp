@@ -100,7 +100,8 @@ double execute(Kernel& kernel, const Launch& launch) {
     try {
         run_grid(launch, seed, last.counters);
     } catch (const Fault& fault) {
-        report_fault(fault, format("kernel %s\n  BMM_SIM_SEED=%lu", kernel.name().c_str(), settings().seed));
+        report_fault(fault,
+                     format("kernel %.400s\n  BMM_SIM_SEED=%lu", kernel.name().c_str(), settings().seed));
         return 0;
     }
     kernel.has_run = true;

@@ -166,6 +166,12 @@ TEST_CASE("instructions across lanes, as lane 5 sees them") {
                       {"setp.gt.u32 %p1, lane, 7; @%p1 bra skip; activemask.b32 %r0; skip: activemask.b32 "
                        "%r1; sub.u32 %r0, %r1, %r0",
                        0xFFFFFF00},
+                      // Lanes that run ahead reuse the storage of %r1, which the others have yet to read.
+                      {"mov.u32 %r1, 77; setp.gt.u32 %p1, lane, 7; @%p1 bra ahead; ld.volatile.u32 %r2, "
+                       "[at]; mov.u32 %r0, %r1; "
+                       "ahead: mov.u32 %r3, %ntid.x; mad.lo.u32 %r3, %ntid.y, %ntid.z, %r3; mad.lo.u32 %r3, "
+                       "%tid.x, %tid.y, %tid.z",
+                       77},
                       {"setp.gt.u32 %p1, lane, 7; @%p1 exit; redux.sync.max.u32 %r0, lane, -1", 7},
                       {"and.b32 %r1, lane, 1; table: .branchtargets even, odd; brx.idx %r1, table; odd: "
                        "add.u32 %r0, %r0, 10; even: add.u32 %r0, %r0, 1",
