@@ -8,7 +8,8 @@ add_library(bmm_sim_options INTERFACE)
 target_include_directories(bmm_sim_options INTERFACE .)
 target_include_directories(bmm_sim_options SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(bmm_sim_options INTERFACE
-    -g0 -fno-strict-aliasing -fno-math-errno -fno-trapping-math -fno-semantic-interposition -Wno-psabi)
+    -g0 -fno-strict-aliasing -fno-math-errno -fno-trapping-math -fno-semantic-interposition -Wno-psabi
+    -Wno-ignored-gch -Wno-unknown-pragmas)  # lets clang-tidy read a GCC build
 check_cxx_compiler_flag(-march=native BMM_SIM_HAS_NATIVE)
 if(BMM_SIM_HAS_NATIVE)
     target_compile_options(bmm_sim_options INTERFACE -march=native)

@@ -32,11 +32,11 @@ bool run(const Product& p) {
 
 std::vector<Case> ampere_cases() {
     return {
-        {"SIMT f32", CUDA_R_32F, CUDA_R_32F, true, true, 259, 261, 133, run<Simt>, true},
-        {"sm_80 f16, K-major", CUDA_R_16F, CUDA_R_32F, true, true, 264, 200, 264,
-         run<TensorCore<Row, Column>>, true},
-        {"sm_80 f16, MN-major", CUDA_R_16F, CUDA_R_32F, false, false, 264, 200, 264,
-         run<TensorCore<Column, Row>>, true},
+        {"SIMT f32", CUDA_R_32F, CUDA_R_32F, true, 259, 261, 133, run<Simt>, true},
+        {"sm_80 f16, K-major", CUDA_R_16F, CUDA_R_32F, true, 264, 200, 264, run<TensorCore<Row, Column>>,
+         true},
+        {"sm_80 f16, MN-major", CUDA_R_16F, CUDA_R_32F, false, 264, 200, 264, run<TensorCore<Column, Row>>,
+         true},
     };
 }
 

@@ -56,7 +56,7 @@ void check(const Case& c) {
         for (int j = 0; j < c.n; ++j) {
             for (int k = 0; k < c.k; ++k) {
                 product[i * c.n + j] +=
-                    c.a_k_major ? a[i * c.k + k] * b[j * c.k + k] : a[k * c.m + i] * b[k * c.n + j];
+                    c.k_major ? a[i * c.k + k] * b[j * c.k + k] : a[k * c.m + i] * b[k * c.n + j];
             }
         }
     }

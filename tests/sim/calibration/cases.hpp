@@ -18,7 +18,7 @@ struct Product {
 struct Case {
     const char* name;
     cudaDataType input, output;
-    bool a_k_major, b_k_major;
+    bool k_major;  // of both A and B; otherwise M and N are contiguous
     int m, n, k;
     bool (*run)(const Product&);  // false if CUTLASS refused the launch
     bool conflict_free = false;   // CUTLASS designed its shared-memory layout to have no bank conflicts

@@ -64,10 +64,8 @@ bool run(const Product& p) {
 // Five steps of K do not fill the three stages evenly, so each tile starts at another stage.
 std::vector<Case> hopper_cases() {
     return {
-        {"sm_90 cooperative, K-major", CUDA_R_16F, CUDA_R_16F, true, true, 392, 328, 296,
-         run<Cooperative::Kernel>},
-        {"sm_90 ping-pong, MN-major", CUDA_R_16F, CUDA_R_16F, false, false, 392, 328, 296,
-         run<PingPong::Kernel>},
+        {"sm_90 cooperative, K-major", CUDA_R_16F, CUDA_R_16F, true, 392, 328, 296, run<Cooperative::Kernel>},
+        {"sm_90 ping-pong, MN-major", CUDA_R_16F, CUDA_R_16F, false, 392, 328, 296, run<PingPong::Kernel>},
     };
 }
 

@@ -54,8 +54,7 @@ Case mma_case(const char* name) {
         mma_tile<Op><<<1, 32>>>(p);
         return true;
     };
-    return {name, kType<typename Traits::ValTypeA>, kType<typename Traits::ValTypeC>, true, true, m, n, k,
-            run};
+    return {name, kType<typename Traits::ValTypeA>, kType<typename Traits::ValTypeC>, true, m, n, k, run};
 }
 
 // A 64 x 64 x kDepth product: TMA loads both operands in the layout `Atom`, then wgmma reads them.
@@ -124,7 +123,7 @@ Case wgmma_case(const char* name) {
         wgmma_tile<T><<<1, 128>>>(T::loader(p.a), T::loader(p.b), p.c);
         return true;
     };
-    return {name, kType<typename T::Input>, kType<typename T::Output>, kKMajor, kKMajor, 64, 64, kDepth, run};
+    return {name, kType<typename T::Input>, kType<typename T::Output>, kKMajor, 64, 64, kDepth, run};
 }
 
 }  // namespace

@@ -48,7 +48,8 @@ To clamp_to(From value) {
     using Limits = std::numeric_limits<To>;
     if constexpr (std::is_floating_point_v<From>) {
         // Hardware turns NaN into zero from f32 to 32 bits, and otherwise into the top bit alone.
-        if (value != value) return sizeof(From) == 4 && sizeof(To) == 4 ? 0 : To{1} << (8 * sizeof(To) - 1);
+        if (std::isnan(value))
+            return sizeof(From) == 4 && sizeof(To) == 4 ? 0 : To{1} << (8 * sizeof(To) - 1);
         if (value >= static_cast<From>(Limits::max())) return Limits::max();
         return value <= static_cast<From>(Limits::min()) ? Limits::min() : static_cast<To>(value);
     } else {

@@ -11,7 +11,7 @@ namespace {
 // Zeros of opposite sign are ordered, and a NaN loses unless both are NaN.
 template <class T>
 T smaller(T a, T b) {
-    return a < b || b != b || (a == b && std::signbit(a)) ? a : b;
+    return a < b || std::isnan(b) || (a == b && std::signbit(a)) ? a : b;
 }
 
 template <class T>
@@ -26,9 +26,9 @@ Handler operation(const Decoder& d, bool keep_nan) {
     if (name == "abs") return lanewise([](T a) { return std::abs(a); });
     if (name == "copysign") return lanewise([](T a, T b) { return std::copysign(b, a); });
     if (name == "min" && keep_nan)
-        return lanewise([](T a, T b) { return a != a || b != b ? a + b : smaller(a, b); });
+        return lanewise([](T a, T b) { return std::isunordered(a, b) ? a + b : smaller(a, b); });
     if (name == "max" && keep_nan)
-        return lanewise([](T a, T b) { return a != a || b != b ? a + b : -smaller(-a, -b); });
+        return lanewise([](T a, T b) { return std::isunordered(a, b) ? a + b : -smaller(-a, -b); });
     if (name == "min") return lanewise([](T a, T b) { return smaller(a, b); });
     if (name == "max") return lanewise([](T a, T b) { return -smaller(-a, -b); });
     if (name == "rcp") return lanewise([](T a) { return 1 / a; });
@@ -82,7 +82,7 @@ void decode_test(Decoder& d) {
     const Type type = d.take_type();
     const Handler handler = by_float(type, []<class T>(T) {
         return lanewise([](T a, uint32_t classes) {
-            return (classes & (a != a                               ? 8
+            return (classes & (std::isnan(a)                        ? 8
                                : std::isinf(a)                      ? 4
                                : std::fpclassify(a) == FP_SUBNORMAL ? 2
                                                                     : 1)) != 0;

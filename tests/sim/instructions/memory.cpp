@@ -18,8 +18,10 @@ void load(Warp& warp, const Instruction& instruction, Mask mask) {
         Slot<T>* const destination = warp.lanes<Slot<T>>(instruction.op[element + 1]);
         Slot<T>* __restrict const out = mask == kAllLanes ? destination : partial;
 #pragma GCC unroll 8
-        for (int lane = 0; lane < kLanes; ++lane)
+        for (int lane = 0; lane < kLanes; ++lane) {
+            // NOLINTNEXTLINE(bugprone-signed-char-misuse): a signed load extends its sign.
             out[lane] = reinterpret_cast<const T*>(pointers.at[lane])[element];
+        }
         if (mask != kAllLanes) merge_lanes(destination, partial, mask, sizeof(Slot<T>));
     }
     if (access.ordered) warp.yield();

@@ -138,7 +138,7 @@ void Decoder::declare(Lexer& lexer) {
         } else if (space == ".local" || space == ".param") {
             symbol.value = place_local(variable.bytes, variable.alignment);
         } else {
-            fail(FaultCode::kInvalidPtx, kAnyLane, "unknown directive at '%.40s'", space.data());
+            fail(FaultCode::kInvalidPtx, kAnyLane, "unknown directive %s", std::string(space).c_str());
         }
         scopes_.back().symbols[variable.name] = symbol;
         if (!lexer.accept(",")) break;
@@ -174,7 +174,7 @@ void Decoder::decode_statement(Lexer& lexer, std::string_view first) {
         arguments_.push_back(parse_argument(lexer));
         lexer.accept(",");
     }
-    source_ = {{first.data(), lexer.next().data()}, opcode};
+    source_ = {{first.begin(), lexer.next().begin()}, opcode};
 
     guard_ = kUnguarded;
     guard_flip_ = guard.negated ? kAllLanes : 0;

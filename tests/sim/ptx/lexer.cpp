@@ -62,13 +62,13 @@ bool Lexer::accept(std::string_view token) {
 
 void Lexer::expect(std::string_view token) {
     if (accept(token)) return;
-    fail(FaultCode::kInvalidPtx, kAnyLane, "expected '%s' at '%.40s'", std::string(token).c_str(),
-         token_.data());
+    fail(FaultCode::kInvalidPtx, kAnyLane, "expected '%s' at '%.40s'", std::string(token).c_str(), rest());
 }
 
 int64_t Lexer::next_integer() {
     const bool negative = accept("-");
-    const char* text = next().data();
+    const char* text = rest();
+    next();
     if (*text < '0' || *text > '9')
         fail(FaultCode::kInvalidPtx, kAnyLane, "expected a number at '%.40s'", text);
     // 0f and 0d introduce the bits of a float and of a double.
@@ -79,7 +79,7 @@ int64_t Lexer::next_integer() {
 }
 
 void Lexer::skip_line() {
-    position_ = strchrnul(token_.data(), '\n');
+    position_ = strchrnul(rest(), '\n');
     advance();
 }
 

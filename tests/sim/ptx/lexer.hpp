@@ -13,6 +13,8 @@ public:
 
     // The next token; empty at the end of the text.
     std::string_view peek() const { return token_; }
+    // The text from the next token to the end.
+    const char* rest() const { return position_ - token_.size(); }
     std::string_view next();
     bool accept(std::string_view token);
     void expect(std::string_view token);

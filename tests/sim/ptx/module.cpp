@@ -2,6 +2,7 @@
 #include "ptx/module.hpp"
 
 #include <cstdlib>
+#include <cstring>
 
 #include "fault.hpp"
 
@@ -44,7 +45,7 @@ void parse_function(Lexer& lexer, Module& module) {
         if (word == ".reqnctapercluster") function.required_cluster = parse_extent(lexer);
         if (word == ".pragma") lexer.skip_past(";");
     }
-    function.body = lexer.peek().data();
+    function.body = lexer.rest();
     lexer.skip_braces();
     module.functions[name] = std::move(function);
 }
@@ -62,7 +63,7 @@ Module::Module(std::string ptx) : text(std::move(ptx)) {
             (word == ".shared" ? shared : globals)[variable.name] = variable;
             lexer.expect(";");
         } else if (word == ".target") {
-            target = std::atoi(lexer.peek().substr(3).data());
+            target = std::atoi(lexer.rest() + std::strlen("sm_"));
             arch_specific = lexer.peek().ends_with('a');
             lexer.skip_line();
         } else if (word == ".version" || word == ".address_size" || word == ".file") {
@@ -73,7 +74,7 @@ Module::Module(std::string ptx) : text(std::move(ptx)) {
         } else if (word == ".pragma") {
             lexer.skip_past(";");
         } else if (word != ".visible" && word != ".extern" && word != ".weak") {
-            fail(FaultCode::kInvalidPtx, kAnyLane, "unknown directive at '%.40s'", word.data());
+            fail(FaultCode::kInvalidPtx, kAnyLane, "unknown directive %s", std::string(word).c_str());
         }
     }
 }

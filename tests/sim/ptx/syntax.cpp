@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
+#include <string>
 
 #include "fault.hpp"
 
@@ -49,7 +49,7 @@ Argument parse_number(Lexer& lexer) {
     } else if (prefix == 'd') {
         number.real = std::bit_cast<double>(lexer.next_integer());
     } else if (text.find('.') != std::string_view::npos) {
-        number.real = std::strtod(lexer.next().data(), nullptr);
+        number.real = std::stod(std::string(lexer.next()));
     } else {
         number.form = Argument::kInteger;
         number.value = parse_product(lexer);
@@ -136,7 +136,7 @@ Argument parse_argument(Lexer& lexer) {
     if (lexer.accept("[")) return parse_list(lexer, Argument::kAddress, "]");
 
     Argument argument;
-    const char first = *lexer.peek().data();
+    const char first = *lexer.rest();
     if (first == '-' || (first >= '0' && first <= '9')) {
         argument = parse_number(lexer);
     } else {

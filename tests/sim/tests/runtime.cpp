@@ -268,7 +268,7 @@ TEST_CASE("contexts stack, and streams know theirs") {
 TEST_CASE("tensor maps are checked") {
     const Buffer<float> matrix(4096);
     const auto encode = [&](int offset, cuuint64_t stride, cuuint32_t width, cuuint32_t height) {
-        alignas(64) CUtensorMap map;
+        CUtensorMap map;
         const cuuint64_t sizes[] = {64, 64};
         const cuuint32_t box[] = {width, height}, steps[] = {1, 1};
         return driver<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled")(
