@@ -95,6 +95,11 @@ cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
     return api(__func__, kOrdinary, [&] { *device = find_stream(stream).device; });
 }
 
+cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
+    return api(__func__, kOrdinary,
+               [&] { *flags = find_stream(stream).blocking ? cudaStreamDefault : cudaStreamNonBlocking; });
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return api(__func__, kOrdinary, [&] {
         const Mark end = end_of(use_stream(stream));
