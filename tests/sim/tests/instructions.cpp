@@ -183,6 +183,45 @@ TEST_CASE("instructions across lanes, as lane 5 sees them") {
                   });
 }
 
+TEST_CASE("less common ways into shared memory") {
+    const std::string setup = R"(.shared .align 16 .b8 tile[256]; .shared .b64 full; setp.eq.u32 %p1, lane, 0;
+        @%p1 mbarrier.init.shared.b64 [full], 1; bar.sync 0; @%p1 mbarrier.arrive.expect_tx.shared.b64 _, [full], 128;
+        mad.lo.u32 %r1, lane, 4, tile; )";
+    const std::string read_back =
+        "; wait: mbarrier.try_wait.parity.shared.b64 %p2, [full], 0; @!%p2 bra wait;"
+        "ld.shared.u32 %r0, [%r1 + 128]";
+    const std::string remote_store =
+        setup +
+        "mapa.shared::cluster.u32 %r2, %r1, 0;"
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%r2 + 128], lane, [full]" +
+        read_back;
+    const std::string matrix_then_bulk =
+        setup +
+        "mad.lo.u32 %r2, lane, 16, tile; shl.b32 %r3, lane, 16;"
+        "stmatrix.sync.aligned.m8n8.x1.trans.shared.b16 [%r2], {%r3}; fence.proxy.async; bar.sync 0;"
+        "@%p1 cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [tile + 128], [tile], "
+        "128, [full]" +
+        read_back;
+    check_lane(5, {{remote_store.c_str(), 5}, {matrix_then_bulk.c_str(), 0x000C0008}});
+}
+
+TEST_CASE("Hopper's fp8 sums lose small terms beside a large one") {
+    const Buffer<uint64_t> results(32);
+    const auto add_32_ones_to = [&results](const std::string& start) {
+        const std::string statements = R"(.shared .align 128 .b8 ones[128]; .reg .f32 %f<4>;
+            mov.u32 %r1, %tid.x; setp.lt.u32 %p1, %r1, 32; mad.lo.u32 %r1, %r1, 4, ones;
+            @%p1 st.shared.u32 [%r1], 0x38383838; fence.proxy.async; bar.sync 0;
+            mov.u64 %d1, ones; shr.u64 %d1, %d1, 4; mov.f32 %f0, )" +
+                                       start + R"(; wgmma.fence.sync.aligned;
+            wgmma.mma_async.sync.aligned.m64n8k32.f32.e4m3.e4m3 {%f0, %f1, %f2, %f3}, %d1, %d1, 1, 1, 1;
+            wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; cvt.rni.u32.f32 %r0, %f0)";
+        REQUIRE(run_ptx(kernel_from_ptx(around(statements)), results.data(), 128) == cudaSuccess);
+        return results[0];
+    };
+    CHECK(add_32_ones_to("8192.0") == 8192 + 32);
+    CHECK(add_32_ones_to("16384.0") == 16384);
+}
+
 TEST_CASE("what is unknown, or missing from the target, is rejected") {
     const auto check_rejected = [](const char* statement, Image image, const char* reason) {
         CHECK(run_ptx(kernel_from_ptx(around(statement), {image}), nullptr) == cudaErrorInvalidPtx);
