@@ -1,1 +1,54 @@
-bmm_add_part(bmm_cpu cpu_device.cpp cpu_queue.cpp generic.cpp host.cpp pool.cpp scratch.cpp)
+# The drivers are compiled once, and kernels/ once for each instruction set.
+
+option(BMM_NATIVE_ONLY "Build only the CPU instruction sets that this machine can run" OFF)
+option(BMM_EMULATE_AVX512 "For tests: build the AVX-512 kernels from plain C++ that runs on AVX2" OFF)
+mark_as_advanced(BMM_EMULATE_AVX512)
+
+bmm_add_part(bmm_cpu
+    block_copy.cpp blocked.cpp blocking.cpp cost.cpp cover.cpp cpu_device.cpp cpu_queue.cpp direct.cpp epilogue.cpp
+    generic.cpp host.cpp instruction_set.cpp item.cpp packing.cpp pool.cpp prefetcher.cpp scratch.cpp table.cpp tiny.cpp
+    uneven.cpp)
+# Every fused multiply-add is written out, so that bits do not depend on the optimiser.
+target_compile_options(bmm_cpu PRIVATE -ffp-contract=off)
+
+# Compiles the kernels for the set `name`, with isa/`header`.hpp and the remaining arguments as flags.
+function(bmm_add_instruction_set name header vector_bytes)
+    bmm_add_part(bmm_cpu_${name}
+        kernels/dot.cpp kernels/outer_f32.cpp kernels/outer_f64.cpp kernels/outer_narrow.cpp kernels/set.cpp)
+    target_compile_definitions(bmm_cpu_${name} PRIVATE
+        BMM_ISA=${name} BMM_ISA_NAME="${name}" BMM_ISA_SET=${name}_set BMM_ISA_HEADER="cpu/isa/${header}.hpp"
+        BMM_VECTOR_BYTES=${vector_bytes})
+    # No vector crosses a boundary between sets, so its calling convention does not matter.
+    target_compile_options(bmm_cpu_${name} PRIVATE -ffp-contract=off -Wno-psabi ${ARGN})
+    string(TOUPPER ${name} upper_name)
+    target_compile_definitions(bmm_cpu PRIVATE BMM_WITH_${upper_name})
+endfunction()
+
+# Sets `result` to whether to build for a feature, named as in /proc/cpuinfo.
+function(bmm_builds_for feature result)
+    set(${result} ON PARENT_SCOPE)
+    if(BMM_NATIVE_ONLY)
+        file(STRINGS /proc/cpuinfo found REGEX "^flags.* ${feature}( |$)" LIMIT_COUNT 1)
+        if(NOT found)
+            set(${result} OFF PARENT_SCOPE)
+        endif()
+    endif()
+endfunction()
+
+bmm_add_instruction_set(portable portable 16)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+    set(avx2_flags -mavx2 -mfma -mf16c -mbmi2 -mtune=haswell)
+    bmm_builds_for(avx2 with_avx2)
+    bmm_builds_for(avx512vl with_avx512)
+    if(with_avx2)
+        bmm_add_instruction_set(avx2 avx2 32 ${avx2_flags})
+    endif()
+    if(BMM_EMULATE_AVX512)
+        bmm_add_instruction_set(avx512 avx512_emulated 64 ${avx2_flags} -O1)
+        target_compile_definitions(bmm_cpu PRIVATE BMM_EMULATE_AVX512)
+    elseif(with_avx512)
+        bmm_add_instruction_set(avx512 avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+    endif()
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+    bmm_add_instruction_set(neon neon 16)
+endif()

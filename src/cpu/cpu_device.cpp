@@ -4,8 +4,8 @@
 #include <chrono>
 
 #include "cpu/cpu_queue.hpp"
-#include "cpu/generic.hpp"
 #include "cpu/host.hpp"
+#include "cpu/table.hpp"
 
 namespace bmm::cpu {
 namespace {
@@ -27,25 +27,30 @@ private:
 
 class CpuDevice final : public Device {
 public:
-    explicit CpuDevice(int64_t threads) : pool_(threads) {}
+    CpuDevice(int64_t threads, const InstructionSet& isa)
+        : isa_(isa), table_(Table::of(isa)), pool_(threads) {}
 
     int ordinal() const override { return kCpu; }
     int64_t threads() const override { return pool_.threads(); }
     const DeviceProperties& properties() const override { return host_properties(); }
-    std::span<const Kernel> kernels() const override { return generic_kernels(); }
+    std::span<const Kernel> kernels() const override { return table_.kernels(); }
+    const Kernel* shortcut(const Problem& problem) const override { return table_.shortcut(problem); }
 
     std::unique_ptr<Queue> default_queue() override { return create_queue(); }
-    std::unique_ptr<Queue> create_queue() override { return std::make_unique<CpuQueue>(pool_); }
+    std::unique_ptr<Queue> create_queue() override { return std::make_unique<CpuQueue>(pool_, isa_); }
     std::unique_ptr<Marker> create_marker() override { return std::make_unique<CpuMarker>(); }
 
 private:
+    const InstructionSet& isa_;
+    const Table& table_;
     Pool pool_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(int64_t threads, std::string_view /*instruction_set*/) {
-    return std::make_unique<CpuDevice>(threads > 0 ? threads : available_threads());
+std::unique_ptr<Device> open_device(int64_t threads, std::string_view instruction_set) {
+    return std::make_unique<CpuDevice>(threads > 0 ? threads : available_threads(),
+                                       choose_instruction_set(instruction_set));
 }
 
 }  // namespace bmm::cpu

@@ -4,8 +4,14 @@
 #include <cstdlib>
 
 #include "core/fail.hpp"
+#include "cpu/block_copy.hpp"
 
 namespace bmm::cpu {
+namespace {
+
+constexpr int64_t kBlockElements = 4096;
+
+}  // namespace
 
 std::shared_ptr<void> CpuQueue::allocate(size_t bytes) {
     constexpr size_t kAlignment = 256;
@@ -25,8 +31,51 @@ void CpuQueue::download(const View& source, void* host) {
     run(copy_operation(contiguous_like(source, host), source));
 }
 
+// The last two dimensions go to copy_block(), in blocks that are small enough to transpose in cache.
+void CpuQueue::copy(const View& destination, const View& source) {
+    const int outer_rank = std::max(0, destination.rank - 2);
+    const auto from_end = [&](const int64_t* values, int place, int64_t otherwise) {
+        return destination.rank >= place ? values[destination.rank - place] : otherwise;
+    };
+    const int64_t rows = from_end(destination.shape, 2, 1), columns = from_end(destination.shape, 1, 1);
+    const auto runs_across = [&](const View& view) { return std::abs(from_end(view.strides, 1, 0)) <= 1; };
+    const bool keeps_order = rows == 1 || (runs_across(source) && runs_across(destination));
+    const int64_t width = std::min<int64_t>(columns, keeps_order ? kBlockElements : 64),
+                  height = kBlockElements / width;
+    const int64_t across = ceil_div(columns, width), down = ceil_div(rows, height),
+                  count = element_count(destination);
+    const double seconds =
+        static_cast<double>(count) * (size_of(source.type) + size_of(destination.type)) / 40e9;
+
+    pool_.run(count / (rows * columns) * down * across, seconds, [&](int64_t first, int64_t end) {
+        for (int64_t block = first; block < end; ++block) {
+            const int64_t row = block / across % down * height, column = block % across * width;
+            const auto block_of = [&](const View& view) {
+                const int64_t row_stride = from_end(view.strides, 2, 0),
+                              col_stride = from_end(view.strides, 1, 0);
+                int64_t at = row * row_stride + column * col_stride, rest = block / across / down;
+                for (int d = outer_rank - 1; d >= 0; rest /= destination.shape[d--])
+                    at += rest % destination.shape[d] * view.strides[d];
+                return Operand{advance(view.data, view.type, at), row_stride, col_stride, view.type, false};
+            };
+            copy_block(isa_, block_of(source), block_of(destination), std::min(height, rows - row),
+                       std::min(width, columns - column));
+        }
+    });
+}
+
 void CpuQueue::run(const Elementwise& operation) {
-    pool_.run(operation.count, 5e-9 * static_cast<double>(operation.count), [&](int64_t first, int64_t end) {
+    if (operation.kind == Elementwise::Kind::kCopy) return copy(operation.destination, operation.source);
+    if (operation.kind == Elementwise::Kind::kFill) {
+        // A fill is a copy of one element, broadcast.
+        Complex<double> element{};
+        View source = operation.source;
+        source.data = &element;
+        source.type = operation.destination.type;
+        elementwise::store(&element, source.type, 0, {operation.offset, 0});
+        return copy(operation.destination, source);
+    }
+    pool_.run(operation.count, 20e-9 * static_cast<double>(operation.count), [&](int64_t first, int64_t end) {
         for (int64_t index = first; index < end; ++index) apply(operation, index);
     });
 }

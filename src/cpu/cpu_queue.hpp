@@ -2,13 +2,14 @@
 #pragma once
 
 #include "core/device.hpp"
+#include "cpu/instruction_set.hpp"
 #include "cpu/pool.hpp"
 
 namespace bmm::cpu {
 
 class CpuQueue final : public Queue {
 public:
-    explicit CpuQueue(Pool& pool) : pool_(pool) {}
+    CpuQueue(Pool& pool, const InstructionSet& isa) : pool_(pool), isa_(isa) {}
 
     Pool& pool() const { return pool_; }
 
@@ -18,7 +19,10 @@ public:
     void run(const Elementwise& operation) override;
 
 private:
+    void copy(const View& destination, const View& source);
+
     Pool& pool_;
+    const InstructionSet& isa_;
 };
 
 }  // namespace bmm::cpu

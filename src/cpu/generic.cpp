@@ -1,147 +1,114 @@
-// One output element at a time, summed in order of k.
-#include "cpu/generic.hpp"
-
+// The generic family, which accepts every valid problem. It fetches each term by itself, and sums in the
+// order and with the roundings of the outer-product tiles, so it gives their bits in batch-invariant mode.
 #include "core/arithmetic.hpp"
-#include "core/normalise.hpp"
-#include "cpu/cpu_queue.hpp"
+#include "cpu/cost.hpp"
+#include "cpu/epilogue.hpp"
+#include "cpu/uneven.hpp"
 
 namespace bmm::cpu {
 namespace {
 
-struct Item {
-    void* data[kRoleCount];
+constexpr int64_t kStrip = 256;  // sums at a time
+
+template <class Real>
+Real separate_multiply_add(Real a, Real b, Real sum) {
+    return a * b + sum;
+}
+template <class Real>
+Complex<Real> separate_multiply_add(Complex<Real> a, Complex<Real> b, Complex<Real> sum) {
+    return {-a.im * b.im + (a.re * b.re + sum.re), a.im * b.re + (a.re * b.im + sum.im)};
+}
+
+template <class Sum>
+class Generic {
+public:
+    Generic(const Problem& problem, const Variant& variant, const Origin& origin)
+        : problem_(problem),
+          origin_(origin),
+          epilogue_(problem, variant, origin),
+          fuses_(variant.isa->fuses),
+          scales_(problem.scales_within_sum()) {}
+
+    void run_row(int64_t index, int64_t row) const {
+        const Item item = item_at(problem_, index);
+        for (int64_t column = 0; column < problem_.n; column += kStrip) {
+            const Range columns{column, std::min(kStrip, problem_.n - column)};
+            Sum sums[kStrip];
+            std::fill_n(sums, columns.size, Sum{});
+            for (int64_t reduced = 0; reduced < problem_.reduce_count(); ++reduced)
+                add_terms(term_at(problem_, item, reduced), row, columns, sums);
+            epilogue_.apply(item, {row, 1}, columns, sums, 0);
+        }
+    }
+
+private:
+    Sum element(const Item& item, Role role, int64_t row, int64_t column) const {
+        const Operand operand = operand_at(problem_, item, role, row, column);
+        if constexpr (std::is_integral_v<Sum>) {
+            return *static_cast<const int8_t*>(operand.data);
+        } else {
+            const Sum value = conjugate_if(operand.conjugate, load_as<Sum>(operand.data, operand.type, 0));
+            const Role scale_role = role == kA ? kScaleA : kScaleB;
+            if (!scales_ || !problem_.has(scale_role)) return value;
+            const Operand scale =
+                role == kA ? operand_at(problem_, item, kScaleA, (origin_.m + row) / problem_.block_a[0],
+                                        (origin_.k + column) / problem_.block_a[1])
+                           : operand_at(problem_, item, kScaleB, (origin_.k + row) / problem_.block_b[0],
+                                        (origin_.n + column) / problem_.block_b[1]);
+            return scaled(value, *static_cast<const float*>(scale.data));
+        }
+    }
+
+    void add_terms(const Item& item, int64_t row, Range columns, Sum* sums) const {
+        for (int64_t term = 0; term < problem_.k; ++term) {
+            const Sum a = element(item, kA, row, term);
+            for (int64_t j = 0; j < columns.size; ++j) {
+                const Sum b = element(item, kB, term, columns.first + j);
+                if constexpr (std::is_integral_v<Sum>) {
+                    sums[j] = multiply_add(a, b, sums[j]);
+                } else {
+                    sums[j] = fuses_ ? multiply_add(a, b, sums[j]) : separate_multiply_add(a, b, sums[j]);
+                }
+            }
+        }
+    }
+
+    const Problem& problem_;
+    const Origin& origin_;
+    Epilogue epilogue_;
+    bool fuses_, scales_;
 };
 
-// `item` moved to position `index` of the dimensions from `first` to `end`.
-Item moved(const Problem& p, Item item, int64_t index, int first, int end) {
-    for (int d = end - 1; d >= first; --d) {
-        const int64_t at = index % p.dimension[d].extent;
-        index /= p.dimension[d].extent;
-        for (int role = 0; role < kRoleCount; ++role) {
-            if (item.data[role] == nullptr) continue;
-            const bmm_dtype type = p.has_pointer_arrays() && role <= kC ? BMM_I64 : p.operand[role].type;
-            item.data[role] = advance(item.data[role], type, at * p.dimension[d].stride[role]);
-        }
-    }
-    return item;
-}
-
-Item item_at(const Problem& p, int64_t index) {
-    Item item{};
-    for (int role = p.k == 0 ? kC : kA; role < kRoleCount; ++role) {
-        if (p.operand[role].present()) item.data[role] = p.operand[role].data;
-    }
-    item = moved(p, item, index, 0, p.batch_rank);
-    for (int role = kA; role <= kC && p.has_pointer_arrays(); ++role) {
-        if (item.data[role] != nullptr) item.data[role] = *static_cast<void**>(item.data[role]);
-    }
-    return item;
-}
-
-template <class Value>
-Value element(const Problem& p, const Item& item, Role role, int64_t row, int64_t column) {
-    const Operand& operand = p.operand[role];
-    const int64_t at = row * operand.row_stride + column * operand.col_stride;
-    if constexpr (std::is_integral_v<Value>) {
-        return static_cast<const int8_t*>(item.data[role])[at];
-    } else {
-        return conjugate_if(operand.conjugate, load_as<Value>(item.data[role], operand.type, at));
-    }
-}
-
-float scale_of(const Problem& p, const Item& item, Role role, int64_t row, int64_t column) {
-    if (!p.has(role)) return 1;
-    const int64_t* block = role == kScaleA ? p.block_a : p.block_b;
-    return element<float>(p, item, role, row / block[0], column / block[1]);
-}
-
-template <class Value>
-void finish(const Problem& p, const Item& item, int64_t i, int64_t j, Value sum) {
-    if ((p.has(kScaleA) || p.has(kScaleB)) && !p.scales_within_sum())
-        sum = scaled(sum, scale_of(p, item, kScaleA, i, 0) * scale_of(p, item, kScaleB, 0, j));
-    Value value = add_multiple(scalar_as<Value>(p.alpha), sum, Value{});
-    if (p.reads_addend()) {
-        const auto addend = element<Value>(p, item, p.has(kAddend) ? kAddend : kC, i, j);
-        value = add_multiple(scalar_as<Value>(p.beta), addend, value);
-    }
-    if (p.has(kBias)) value = add(value, element<Value>(p, item, kBias, i, j));
-    if constexpr (!kIsComplex<Value>) value = activate(p.activation, value);
-    if (p.has(kScaleC)) value = scaled(value, element<float>(p, item, kScaleC, i, j));
-    elementwise::store(item.data[kC], p.c().type, i * p.c().row_stride + j * p.c().col_stride,
-                       convert<Complex<double>>(value));
+Estimate estimate(const Problem& problem, const Variant& /*variant*/) {
+    const double row_cycles =
+        100 + static_cast<double>(problem.n) * (0.25 + 15 * static_cast<double>(problem.k));
+    return {(1000 + product_count(problem) * static_cast<double>(problem.m) * row_cycles) * kSecondsPerCycle};
 }
 
 template <class Sum>
-void compute(const Problem& p, const Item& item, int64_t i, int64_t j, int64_t k_first, int64_t k_end) {
-    const bool scales = p.scales_within_sum();
-    Sum sum{};
-    for (int64_t r = 0; r < p.reduce_count(); ++r) {
-        const Item term = moved(p, item, r, p.batch_rank, p.batch_rank + p.reduce_rank);
-        for (int64_t l = k_first; l < k_end; ++l) {
-            Sum a = element<Sum>(p, term, kA, i, l), b = element<Sum>(p, term, kB, l, j);
-            if constexpr (!std::is_integral_v<Sum>) {
-                if (scales) a = scaled(a, scale_of(p, term, kScaleA, i, l));
-                if (scales) b = scaled(b, scale_of(p, term, kScaleB, l, j));
-            }
-            sum = multiply_add(a, b, sum);
-        }
-    }
-    if constexpr (!std::is_integral_v<Sum>) {
-        finish(p, item, i, j, sum);
-    } else if (p.c().type == BMM_I32) {
-        finish(p, item, i, j, static_cast<double>(sum));
-    } else {
-        finish(p, item, i, j, static_cast<float>(sum));
+void run_rows(const Problem& problem, const Variant& variant, const Launch& launch) {
+    const Generic<Sum> generic(problem, variant, launch.origin);
+    launch.pool.run(problem.batch_count() * problem.m, estimate(problem, variant).seconds,
+                    [&](int64_t first, int64_t end) {
+                        for (int64_t row = first; row < end; ++row)
+                            generic.run_row(row / problem.m, row % problem.m);
+                    });
+}
+
+void run(const Problem& problem, const Variant& variant, const Launch& launch) {
+    if (is_uneven(problem)) return run_uneven(problem, variant, launch.pool, run);
+    switch (variant.sum_type) {
+        case BMM_F32: return run_rows<float>(problem, variant, launch);
+        case BMM_F64: return run_rows<double>(problem, variant, launch);
+        case BMM_I32: return run_rows<int32_t>(problem, variant, launch);
+        case BMM_C64: return run_rows<Complex<float>>(problem, variant, launch);
+        default: return run_rows<Complex<double>>(problem, variant, launch);
     }
 }
-
-double seconds_for(const Problem& p) {
-    return 2e-9 * static_cast<double>(p.batch_count() * p.m * p.n) * static_cast<double>(p.reduce_count()) *
-           static_cast<double>(p.k + 8);
-}
-
-template <class Sum>
-const char* launch(const Problem& p, int32_t /*pieces*/, Queue& queue) {
-    if (p.addressing == Addressing::kGrouped) {
-        for (int64_t g = 0; g < p.group_count; ++g) launch<Sum>(problem_of_group(p, p.groups[g]), 1, queue);
-        return nullptr;
-    }
-    Pool& pool = static_cast<CpuQueue&>(queue).pool();
-    pool.run(p.batch_count() * p.m, seconds_for(p), [&](int64_t first, int64_t end) {
-        for (int64_t row = first; row < end; ++row) {
-            const int64_t index = row / p.m, i = row % p.m;
-            const auto range = [&](Addressing cut, int64_t extent) {
-                if (p.addressing != cut) return std::pair<int64_t, int64_t>{0, extent};
-                return std::pair{ragged_offset(p, index), ragged_offset(p, index + 1)};
-            };
-            const auto [m_first, m_end] = range(Addressing::kRaggedM, p.m);
-            const auto [n_first, n_end] = range(Addressing::kRaggedN, p.n);
-            const auto [k_first, k_end] = range(Addressing::kRaggedK, p.k);
-            if (i < m_first || i >= m_end) continue;
-            const Item item = item_at(p, index);
-            for (int64_t j = n_first; j < n_end; ++j) compute<Sum>(p, item, i, j, k_first, k_end);
-        }
-    });
-    return nullptr;
-}
-
-template <class Sum>
-constexpr Kernel row(const char* name) {
-    return {name,
-            [](const Problem& p, const DeviceProperties&) {
-                return p.sum_type() == kTypeOf<Sum> ? nullptr : "it sums in another type";
-            },
-            [](const Problem& p, const DeviceProperties&) { return Estimate{seconds_for(p)}; }, launch<Sum>};
-}
-
-constexpr Kernel kRows[] = {row<float>("generic_f32"), row<double>("generic_f64"),
-                            row<int32_t>("generic_i32"), row<Complex<float>>("generic_c64"),
-                            row<Complex<double>>("generic_c128")};
 
 }  // namespace
 
-std::span<const Kernel> generic_kernels() {
-    return kRows;
-}
+constinit const Family kGenericFamily{[](const Problem&, const Variant&) -> const char* { return nullptr; },
+                                      estimate, run};
 
 }  // namespace bmm::cpu

@@ -11,4 +11,14 @@ constexpr size_t kScratchBytes = size_t{6} << 20;
 // the pages that get used are resident. Throws std::bad_alloc, but never on a pool's worker.
 char* thread_scratch();
 
+constexpr size_t kStackScratchBytes = 32 << 10;
+
+// Calls action(buffer) with `bytes` of cache-aligned memory: on the stack if it is little, so that a small
+// product allocates nothing.
+template <class Action>
+[[gnu::noinline]] void with_scratch(size_t bytes, const Action& action) {
+    alignas(64) char on_stack[kStackScratchBytes];
+    action(bytes <= kStackScratchBytes ? on_stack : thread_scratch());
+}
+
 }  // namespace bmm::cpu

@@ -1,0 +1,385 @@
+// A task is a rectangle of one item's C, and one piece of its sum. Threads share nothing: each packs for
+// itself.
+//
+//     for each step (a range of k, of one reduced item)
+//         for each block of columns       pack or point at B: steps x columns, in L2
+//             for each slab of rows       pack or point at A: rows x steps, in L1
+//                 run the tiles           and prefetch the next slab and block meanwhile
+//                 after the last step, run the epilogue on the slab
+#include "cpu/blocked.hpp"
+
+#include <utility>
+
+#include "cpu/cost.hpp"
+#include "cpu/epilogue.hpp"
+#include "cpu/packing.hpp"
+#include "cpu/prefetcher.hpp"
+#include "cpu/scratch.hpp"
+
+namespace bmm::cpu {
+namespace {
+
+static_assert(kPackedABytes + kPackedBBytes + kSumsBytes + kPiecesBytes <= kScratchBytes);
+
+// Where the sums of a task build up.
+enum class Sink {
+    kFinishedC,  // each step adds alpha times its sums to C
+    kC,
+    kTaskBuffer,
+    kSlabBuffer,  // there is one step, so a slab is finished before the next begins
+    kPieces,
+};
+
+// What all threads know of a product.
+class Job {
+public:
+    Job(const Problem& given, const Variant& given_variant, const Blocking& given_blocking,
+        const Launch& launch)
+        : problem(given),
+          variant(given_variant),
+          blocking(given_blocking),
+          packer(problem, variant, *blocking.tiles, launch.origin),
+          epilogue(problem, variant, launch.origin),
+          sum_bytes(size_of(variant.sum_type)),
+          step_count(problem.reduce_count() * blocking.depth.count()),
+          pieces(step_count, 1, blocking.pieces),
+          sink(choose_sink()),
+          seconds(least_seconds(problem, variant)) {
+        cut_into_tasks(launch.pool.threads_for(seconds));
+        size_buffers();
+        if (sink == Sink::kPieces) piece_sums = thread_scratch() + kScratchBytes - kPiecesBytes;
+    }
+
+    int64_t task_count() const {
+        return problem.batch_count() * pieces.count() * rows.count() * columns.count();
+    }
+    char* sums_of_piece(int64_t item, int64_t piece) const {
+        return piece_sums + (item * pieces.count() + piece) * on_line(problem.m * problem.n * sum_bytes);
+    }
+
+    const Problem& problem;
+    const Variant& variant;
+    const Blocking& blocking;
+    const Packer packer;
+    const Epilogue epilogue;
+    const int64_t sum_bytes, step_count;
+    const Partition pieces;
+    const Sink sink;
+    const double seconds;
+    Partition rows, columns;
+    bool keeps_a = false;  // a task has several blocks, which share its packed A
+    int64_t a_bytes = 0, b_bytes = 0, sums_bytes = 0, sums_row = 0;
+    char* piece_sums = nullptr;
+
+private:
+    static int64_t on_line(int64_t bytes) { return round_up(bytes, kCacheLine); }
+
+    Sink choose_sink() const {
+        if (pieces.count() > 1) return Sink::kPieces;
+        if (tiles_can_finish(problem, variant.sum_type) && (step_count == 1 || !problem.batch_invariant))
+            return Sink::kFinishedC;
+        if (c_can_hold_sums(problem, variant.sum_type)) return Sink::kC;
+        return step_count == 1 ? Sink::kSlabBuffer : Sink::kTaskBuffer;
+    }
+
+    // Cuts the longer side until the tasks divide evenly enough among the threads.
+    void cut_into_tasks(int64_t threads) {
+        const int64_t row_unit = blocking.tiles->main().most_rows, column_unit = blocking.tile_columns;
+        int64_t task_rows = blocking.task_rows, task_columns = blocking.task_columns;
+        if (sink == Sink::kTaskBuffer) {
+            task_columns =
+                std::min({task_columns, problem.n, std::max(blocking.block_columns, 2048 / sum_bytes)});
+            task_rows =
+                std::min(task_rows,
+                         kSumsBytes / ((task_columns + column_unit) * sum_bytes + 2 * kCacheLine) - row_unit);
+        }
+        rows = Partition::by_size(problem.m, row_unit, task_rows);
+        columns = Partition::by_size(problem.n, column_unit, task_columns);
+        while (threads > 1 && 10 * task_count() < 9 * round_up(task_count(), threads)) {
+            const Partition more_rows(problem.m, row_unit, rows.count() + 1);
+            const Partition more_columns(problem.n, column_unit, columns.count() + 1);
+            const bool cuts_rows = more_rows.count() > rows.count(),
+                       cuts_columns = more_columns.count() > columns.count();
+            if (!cuts_rows && !cuts_columns) return;
+            // Cutting rows repeats the work on B, and cutting columns that on A.
+            const bool prefers_rows =
+                rows.largest() * (blocking.packs_a ? 2 : 1) > columns.largest() * (blocking.packs_b ? 2 : 1);
+            if (cuts_rows && (prefers_rows || !cuts_columns)) {
+                rows = more_rows;
+            } else {
+                columns = more_columns;
+            }
+        }
+    }
+
+    void size_buffers() {
+        const int64_t terms = blocking.depth.largest(),
+                      slab_rows = std::min(blocking.slab_rows, rows.largest());
+        const int64_t block_columns =
+            std::min(blocking.block_columns + blocking.tile_columns, columns.largest());
+        keeps_a = blocking.packs_a && columns.largest() > blocking.block_columns;
+        if (blocking.packs_a) a_bytes = on_line(packer.a_bytes(keeps_a ? rows.largest() : slab_rows, terms));
+        if (blocking.packs_b)
+            b_bytes = on_line(packer.b_bytes(round_up(block_columns, blocking.tile_columns), terms));
+        if (sink == Sink::kSlabBuffer) {
+            sums_row = block_columns * sum_bytes;
+            sums_bytes = slab_rows * sums_row;
+        } else if (sink == Sink::kTaskBuffer) {
+            // An odd number of lines spreads a column over the cache's sets.
+            sums_row = columns.largest() * sum_bytes;
+            if (sums_row > 4 * kCacheLine) sums_row = on_line(sums_row) | kCacheLine;
+            sums_bytes = rows.largest() * sums_row;
+        } else {
+            sums_row = (sink == Sink::kPieces ? problem.n : problem.c().row_stride) * sum_bytes;
+        }
+    }
+};
+
+// One block of B, with the rows that meet it.
+struct Place {
+    int64_t task, item_index, piece, step, block;
+    Item item, term;
+    Range task_rows, task_columns, steps, terms, columns;
+    Partition blocks;
+};
+
+// One thread's share of a job.
+class Worker {
+public:
+    Worker(const Job& job, char* scratch)
+        : job_(job),
+          problem_(job.problem),
+          blocking_(job.blocking),
+          packed_a_(scratch),
+          packed_b_(packed_a_ + job.a_bytes),
+          sums_(packed_b_ + job.b_bytes) {
+        run_.c_row = job.sums_row;
+        run_.conjugate_a = problem_.a().conjugate;
+        run_.conjugate_b = problem_.b().conjugate;
+        run_.prefetcher = blocking_.prefetches_a || blocking_.prefetches_b ? &prefetcher_ : nullptr;
+    }
+
+    void run(int64_t first_task, int64_t end_task) {
+        Place next;
+        enter_task(next, first_task);
+        for (bool is_last = false; !is_last;) {
+            const Place place = next;
+            is_last = !advance(next, end_task);
+            run_block(place, next);
+        }
+    }
+
+private:
+    void enter_task(Place& place, int64_t task) const {
+        int64_t rest = task;
+        const auto take = [&rest](int64_t count) {
+            return count == 1 ? 0 : std::exchange(rest, rest / count) % count;
+        };
+        const auto part_of = [&](const Partition& partition) { return partition[take(partition.count())]; };
+        place.task = task;
+        place.task_rows = part_of(job_.rows);
+        place.task_columns = part_of(job_.columns);
+        place.piece = take(job_.pieces.count());
+        place.steps = job_.pieces[place.piece];
+        place.item_index = rest;
+        place.item = item_at(problem_, rest);
+        place.blocks =
+            Partition::by_size(place.task_columns.size, blocking_.tile_columns, blocking_.block_columns);
+        enter_step(place, place.steps.first);
+    }
+
+    void enter_step(Place& place, int64_t step) const {
+        const int64_t reduced = problem_.reduce_rank == 0 ? 0 : step / blocking_.depth.count();
+        place.step = step;
+        place.term = reduced == 0 ? place.item : term_at(problem_, place.item, reduced);
+        place.terms = blocking_.depth[step - reduced * blocking_.depth.count()];
+        enter_block(place, 0);
+    }
+
+    static void enter_block(Place& place, int64_t block) {
+        place.block = block;
+        place.columns = place.blocks[block];
+        place.columns.first += place.task_columns.first;
+    }
+
+    // Leaves the last place as it is, and returns false.
+    bool advance(Place& place, int64_t end_task) const {
+        if (place.block + 1 < place.blocks.count()) {
+            enter_block(place, place.block + 1);
+        } else if (place.step + 1 < place.steps.end()) {
+            enter_step(place, place.step + 1);
+        } else if (place.task + 1 < end_task) {
+            enter_task(place, place.task + 1);
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    Update update_for(const Place& place) const {
+        const bool is_first = place.step == place.steps.first;
+        Update update = job_.sink == Sink::kFinishedC ? finishing_update(problem_) : Update{};
+        if (is_first) return update;
+        // Resuming makes one chain of the whole sum, wherever k is cut.
+        update.resumes =
+            job_.sink != Sink::kFinishedC && (problem_.batch_invariant || job_.variant.sum_type == BMM_I32);
+        update.adds = !update.resumes;
+        update.beta = 1;
+        return update;
+    }
+
+    char* sums_at(const Place& place, int64_t row) const {
+        const auto at = [&](void* corner, int64_t first_row, int64_t first_column) {
+            return static_cast<char*>(corner) + (row - first_row) * job_.sums_row +
+                   (place.columns.first - first_column) * job_.sum_bytes;
+        };
+        switch (job_.sink) {
+            case Sink::kSlabBuffer: return sums_;
+            case Sink::kTaskBuffer: return at(sums_, place.task_rows.first, place.task_columns.first);
+            case Sink::kPieces: return at(job_.sums_of_piece(place.item_index, place.piece), 0, 0);
+            default: return at(place.item.data[kC], 0, 0);
+        }
+    }
+
+    const Cover& cover_for(int64_t rows, int64_t columns) {
+        const int parts = parts_of(job_.variant.sum_type);
+        Cover& cover = covers_[rows & 1];  // slabs differ by one row at most
+        const bool has_panels =
+            blocking_.packs_b && blocking_.tiles->form == Form::kOuter && columns > blocking_.tile_columns;
+        if (!cover.is_for(rows, columns * parts))
+            cover.plan(*blocking_.tiles, rows, columns * parts,
+                       has_panels ? blocking_.tile_columns * parts : 0);
+        return cover;
+    }
+
+    void prepare_b(const Place& place) {
+        if (!blocking_.packs_b)
+            return job_.packer.point_at_b(run_, place.term, place.columns.first, place.terms.first);
+        // A B that items share is packed once, if it is one block.
+        const PackedB wanted{place.term.data[kB], place.term.data[kScaleB], place.columns.first,
+                             place.terms.first};
+        if (wanted != packed_b_holds_)
+            job_.packer.pack_b(run_, place.term, place.columns, place.terms, blocking_.tile_columns,
+                               packed_b_);
+        packed_b_holds_ = wanted;
+        run_.b = packed_b_;
+    }
+
+    char* packed_a_at(const Place& place, int64_t row) const {
+        return packed_a_ +
+               (job_.keeps_a ? job_.packer.a_bytes(row - place.task_rows.first, place.terms.size) : 0);
+    }
+
+    void prepare_a(const Place& place, Range rows) {
+        if (!blocking_.packs_a)
+            return job_.packer.point_at_a(run_, place.term, rows.first, place.terms.first);
+        char* const packed = packed_a_at(place, rows.first);
+        if (place.block > 0) return job_.packer.point_at_packed_a(run_, packed, rows.size, place.terms.size);
+        job_.packer.pack_a(run_, place.term, rows, place.terms, packed);
+    }
+
+    Region a_region(const Place& place, Range rows) const {
+        if (blocking_.packs_a && place.block > 0)
+            return {packed_a_at(place, rows.first), 1, job_.packer.a_bytes(rows.size, place.terms.size), 0};
+        return region_of(operand_at(problem_, place.term, kA, rows.first, place.terms.first), rows.size,
+                         place.terms.size);
+    }
+
+    // If A's rows are adjacent, a line serves several slabs, so it is fetched for all of them at once.
+    void prefetch_a(const Place& place, const Place& next, Range rows, int64_t tiles) {
+        const bool by_lines = problem_.a().col_stride != 1 && !(blocking_.packs_a && place.block > 0);
+        const int64_t span =
+            by_lines ? std::max(rows.size, 2 * kCacheLine >> size_shift(problem_.a().type)) : rows.size;
+        if (rows.first == place.task_rows.first) prefetched_rows_ = rows.end();
+        if (prefetched_rows_ > rows.end()) return;
+        const bool stays = prefetched_rows_ < place.task_rows.end();
+        const Place& target = stays ? place : next;
+        const int64_t first = stays ? prefetched_rows_ : next.task_rows.first;
+        const int64_t slabs = stays ? std::max<int64_t>(1, span / rows.size - 1) : 1;
+        prefetcher_.aim(kA, a_region(target, {first, std::min(span, target.task_rows.end() - first)}),
+                        tiles * slabs);
+        prefetched_rows_ += span;
+    }
+
+    void run_block(const Place& place, const Place& next) {
+        if (place.task_rows.size != slabbed_rows_)
+            slabs_ = Partition::by_size(place.task_rows.size, 1, blocking_.slab_rows);
+        slabbed_rows_ = place.task_rows.size;
+        run_.depth = tile_depth(problem_, *blocking_.tiles, place.terms.size);
+        run_.update = update_for(place);
+        prepare_b(place);
+        const char* const b = run_.b;
+        const bool finishes =
+            place.step + 1 == job_.step_count && job_.sink != Sink::kFinishedC && job_.sink != Sink::kPieces;
+        for (int64_t slab = 0; slab < slabs_.count(); ++slab) {
+            Range rows = slabs_[slab];
+            rows.first += place.task_rows.first;
+            const Cover& cover = cover_for(rows.size, place.columns.size);
+            if (blocking_.prefetches_b && slab == 0) {
+                const Operand next_b =
+                    operand_at(problem_, next.term, kB, next.terms.first, next.columns.first);
+                prefetcher_.aim(kB, region_of(next_b, next.terms.size, next.columns.size),
+                                cover.tile_count() * slabs_.count());
+            }
+            if (blocking_.prefetches_a) prefetch_a(place, next, rows, cover.tile_count());
+            prepare_a(place, rows);
+            char* const sums = sums_at(place, rows.first);
+            run_.b = b;
+            run_.c = sums;
+            cover.run(run_, {1, 0, 0, 0});
+            if (finishes) job_.epilogue.apply(place.item, rows, place.columns, sums, job_.sums_row);
+        }
+    }
+
+    struct PackedB {
+        const void *data, *scale;
+        int64_t column, term;
+        bool operator==(const PackedB&) const = default;
+    };
+
+    const Job& job_;
+    const Problem& problem_;
+    const Blocking& blocking_;
+    char *const packed_a_, *const packed_b_, *const sums_;
+    PackedB packed_b_holds_{};
+    Partition slabs_;
+    int64_t slabbed_rows_ = 0, prefetched_rows_ = 0;
+    Cover covers_[2];
+    Prefetcher prefetcher_;
+    TileRun run_;
+};
+
+template <class Lane>
+void add_into(char* total, const char* piece, int64_t bytes) {
+    auto* __restrict to = reinterpret_cast<Lane*>(total);
+    const auto* __restrict from = reinterpret_cast<const Lane*>(piece);
+    for (size_t i = 0; i < bytes / sizeof(Lane); ++i) to[i] += from[i];
+}
+
+void add_up_pieces(const Job& job) {
+    const Problem& problem = job.problem;
+    const bmm_dtype type = job.variant.sum_type;
+    const auto add = type == BMM_I32           ? add_into<uint32_t>
+                     : alignment_of(type) == 4 ? add_into<float>
+                                               : add_into<double>;
+    for (int64_t item = 0; item < problem.batch_count(); ++item) {
+        char* const total = job.sums_of_piece(item, 0);
+        for (int64_t piece = 1; piece < job.pieces.count(); ++piece)
+            add(total, job.sums_of_piece(item, piece), problem.m * job.sums_row);
+        job.epilogue.apply(item_at(problem, item), {0, problem.m}, {0, problem.n}, total, job.sums_row);
+    }
+}
+
+}  // namespace
+
+void run_blocked(const Problem& problem, const Variant& variant, const Blocking& blocking,
+                 const Launch& launch) {
+    const Job job(problem, variant, blocking, launch);
+    launch.pool.run(job.task_count(), job.seconds, [&](int64_t first, int64_t end) {
+        with_scratch(job.a_bytes + job.b_bytes + job.sums_bytes,
+                     [&](char* scratch) { Worker(job, scratch).run(first, end); });
+    });
+    if (job.sink == Sink::kPieces) add_up_pieces(job);
+}
+
+}  // namespace bmm::cpu

@@ -1,0 +1,254 @@
+// Three families, each a plan for the blocked driver:
+//
+//     packed   B is packed into panels, which pays when many rows meet it. It takes every type and layout.
+//     stream   B has adjacent columns and is read in place, a few rows at a time if it is wide.
+//     dot      A and B both run along k, for outputs with few rows or few columns.
+#include <bit>
+
+#include "core/normalise.hpp"
+#include "cpu/blocked.hpp"
+#include "cpu/cost.hpp"
+#include "cpu/epilogue.hpp"
+#include "cpu/packing.hpp"
+#include "cpu/prefetcher.hpp"
+
+namespace bmm::cpu {
+namespace {
+
+constexpr int64_t kNoLimit = int64_t{1} << 40;
+// Every cut of k leaves whole groups of terms, and at least a vector of them.
+constexpr int64_t kDepthUnit = 16;
+
+// A small output has too few tiles for many threads, so a long sum is cut too: by shape alone, as it changes
+// bits.
+int64_t wanted_pieces(const Problem& problem) {
+    constexpr double kEnoughTasks = 64, kLeastTerms = 2048, kLeastWishedTerms = 64, kTaskOutputs = 128 * 128;
+    const double terms = static_cast<double>(problem.k) * static_cast<double>(problem.reduce_count());
+    const double tasks = static_cast<double>(problem.batch_count()) *
+                         std::max(1.0, static_cast<double>(problem.m * problem.n) / kTaskOutputs);
+    const double wanted = problem.split_k > 0
+                              ? std::min(static_cast<double>(problem.split_k), terms / kLeastWishedTerms)
+                              : std::min(kEnoughTasks / tasks, terms / kLeastTerms);
+    return static_cast<int64_t>(std::clamp(wanted, 1.0, 1024.0));
+}
+
+// A power of two divides evenly among the usual numbers of threads.
+int64_t possible_pieces(const Problem& problem, const Variant& variant, int64_t wanted) {
+    if (wanted <= 1 || problem.batch_invariant) return 1;
+    const int64_t room = kPiecesBytes / problem.batch_count() /
+                         (problem.m * problem.n * size_of(variant.sum_type) + kCacheLine);
+    return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(room, 1, wanted))));
+}
+
+bool exceeds_l2(const Problem& problem, const Variant& variant) {
+    return item_bytes(problem) * product_count(problem) > 1 * static_cast<double>(variant.host->l2_bytes);
+}
+
+// Completes a plan, given its tiles, what it packs, and the most terms and bytes of B in a block.
+Blocking sized(Blocking plan, const Problem& problem, const Variant& variant, int64_t terms,
+               int64_t block_bytes, int64_t unit = kDepthUnit) {
+    const TileSet& tiles = *plan.tiles;
+    const Packer packer(problem, variant, tiles, {});
+    const int parts = parts_of(variant.sum_type);
+    const TileShape* shape = &shape_for_rows(tiles, problem.m);
+    // A panel's edge must be one tile, and the widest shapes have gaps below them.
+    if (plan.packs_b && shape->vectors > 4) --shape;
+    plan.tile_columns = shape->most_columns / parts;
+
+    plan.pieces = possible_pieces(problem, variant, plan.pieces);
+    const int64_t cuts = problem.reduce_rank == 0 ? plan.pieces : 1;
+    const int64_t least_parts = Partition::by_size(problem.k, unit, terms).count();
+    plan.depth = Partition(problem.k, unit, cuts == 1 ? least_parts : round_up(least_parts, cuts));
+    terms = plan.depth.largest();
+
+    const int64_t a_row_bytes = packer.a_bytes(1, terms);
+    const int64_t b_column_bytes =
+        plan.packs_b ? packer.b_bytes(1, terms) : terms * size_of(problem.b().type);
+    const int64_t most_columns = std::min(block_bytes, kPackedBBytes / 2) / b_column_bytes;
+    plan.block_columns = std::max(
+        plan.tile_columns, std::min<int64_t>(most_columns, 8192) / plan.tile_columns * plan.tile_columns);
+
+    // A slab is one row of tiles, or more if that is too little work to pay for the loop around it.
+    const int64_t columns = std::min(problem.n, plan.block_columns);
+    const int64_t tile_rows =
+        columns < plan.tile_columns ? tiles.shape_for(columns * parts).most_rows : shape->most_rows;
+    const int64_t tile_row_bytes = tile_rows * (a_row_bytes + columns * size_of(variant.sum_type));
+    plan.slab_rows = tile_rows * std::max<int64_t>(1, static_cast<int64_t>(12288) / tile_row_bytes);
+
+    plan.task_columns = kNoLimit;
+    plan.task_rows = plan.packs_a && problem.n > plan.block_columns
+                         ? kPackedABytes / a_row_bytes - kMostTileRows
+                         : kNoLimit;
+    plan.prefetches_a = plan.prefetches_b = exceeds_l2(problem, variant);
+    plan.prefetches_a &= 1 != 0;
+    plan.prefetches_b &= 1 != 0;
+    return plan;
+}
+
+// Terms for which a slab of A, and a panel of B on its way through, fit in L1 together.
+int64_t usual_terms(const Problem& problem, const Variant& variant, const TileSet& tiles) {
+    const int64_t steps = std::clamp<int64_t>(variant.host->l1_bytes / 128, 128, 384) * 1;
+    return steps * tiles.group / parts_of(problem.a().type);
+}
+
+Blocking plan_packed(const Problem& problem, const Variant& variant, int64_t pieces) {
+    Blocking plan{};
+    plan.pieces = pieces;
+    plan.tiles = variant.tiles;
+    plan.packs_b = true;
+    // In place, an A with adjacent rows would use only a part of each line that it brings into L1.
+    const bool is_wasteful = !are_adjacent(problem.a().col_stride, problem.k) && problem.n > 64;
+    plan.packs_a = !reads_a_in_place(problem, *plan.tiles) || is_wasteful ||
+                   (problem.has(kScaleA) && problem.scales_within_sum()) || false;
+    const int64_t share = problem.m <= 64 ? 8 : 2;  // few rows leave room for the next block
+    return sized(plan, problem, variant, usual_terms(problem, variant, *plan.tiles),
+                 1 * variant.host->l2_bytes / share);
+}
+
+Blocking plan_stream(const Problem& problem, const Variant& variant, int64_t pieces) {
+    Blocking plan{};
+    plan.pieces = pieces;
+    plan.tiles = variant.reading[problem.b().type];
+    plan.packs_a = !reads_a_in_place(problem, *plan.tiles);
+    const int64_t row_bytes = problem.n * size_of(problem.b().type), l1 = variant.host->l1_bytes;
+    // Memory delivers a few long rows faster than many short ones, but each cut of k is a pass over C.
+    const int64_t least_terms = problem.m <= 2 ? 8 : problem.m <= 6 ? 16 : 32;
+    const int64_t usual = usual_terms(problem, variant, *plan.tiles);
+    const int64_t terms =
+        problem.m > 64 ? usual : std::clamp<int64_t>(1 * l1 / row_bytes, least_terms, usual);
+    plan = sized(plan, problem, variant, terms, 1 * variant.host->l2_bytes / 4, 8);
+    if (problem.m <= 64 && plan.depth.count() > 1) plan.task_columns = plan.block_columns;
+    return plan;
+}
+
+Blocking plan_dot(const Problem& problem, const Variant& variant, int64_t pieces) {
+    Blocking plan{};
+    plan.pieces = pieces;
+    const TileSet* in_place = variant.reading[problem.b().type];
+    plan.packs_b = in_place == nullptr || !reads_b_in_place(problem, *in_place);
+    plan.tiles = plan.packs_b && variant.tiles != nullptr ? variant.tiles : in_place;
+    plan.packs_a = !reads_a_in_place(problem, *plan.tiles);
+    // The smaller operand's lines stay in L1.
+    const int64_t lines = std::min({problem.m, problem.n * parts_of(variant.sum_type), int64_t{8}});
+    const int64_t terms =
+        std::min<int64_t>(variant.host->l1_bytes, 64 << 10) * 0.5 / (lines * size_of(variant.sum_type));
+    return sized(plan, problem, variant, terms, 1 * variant.host->l2_bytes / 8);
+}
+
+double cycles_of(const Problem& problem, const Variant& variant, const Blocking& plan) {
+    const TileSet& tiles = *plan.tiles;
+    const int parts = parts_of(variant.sum_type);
+    const auto m = static_cast<double>(problem.m), n = static_cast<double>(problem.n),
+               k = static_cast<double>(problem.k);
+    const int64_t rows = Partition::by_size(problem.m, 1, plan.slab_rows).largest();
+    const int64_t columns = Partition::by_size(problem.n, plan.tile_columns, plan.block_columns).largest();
+    const bool has_panels = plan.packs_b && tiles.form == Form::kOuter && columns > plan.tile_columns;
+    Cover cover;
+    cover.plan(tiles, rows, columns * parts, has_panels ? plan.tile_columns * parts : 0);
+    const int64_t terms = plan.depth.largest();
+    const double blocks = n / static_cast<double>(columns) * k / static_cast<double>(terms);
+    double slab = 60 + tile_cycles(tiles, cover, tile_depth(problem, tiles, terms));
+    // Rows of B in place straddle lines and crowd into few of the cache's sets.
+    if (!plan.packs_b && tiles.form == Form::kOuter &&
+        terms * columns * size_of(problem.b().type) > variant.host->l1_bytes)
+        slab *= 1.08;
+    double cycles = blocks * (60 + m / static_cast<double>(rows) * slab);
+    if (plan.packs_a) cycles += packing_cycles(problem, tiles, kA, m, k);
+    if (plan.packs_b) cycles += packing_cycles(problem, tiles, kB, n, k);
+    // An A with adjacent rows costs a line for each term of a tile, unless few terms are in flight.
+    if (!plan.packs_a && !are_adjacent(problem.a().col_stride, problem.k) &&
+        m * size_of(problem.a().type) > 512 && terms > 32)
+        cycles += m * k * std::ceil(n / static_cast<double>(columns)) * 0.6;
+    cycles = cycles * static_cast<double>(problem.reduce_count()) + 100;
+    if (!tiles_can_finish(problem, variant.sum_type)) cycles += m * n * epilogue_cycles(problem, variant);
+    return 500 + cycles * static_cast<double>(problem.batch_count());
+}
+
+// ---- Which way round each family takes a product ----
+
+bool never(const Problem& /*problem*/) {
+    return false;
+}
+
+// The streamed operand is the one with adjacent lines; of two such, the larger.
+bool stream_flips(const Problem& problem) {
+    if (!are_adjacent(problem.a().row_stride, problem.m) || !may_transpose(problem)) return false;
+    if (!are_adjacent(problem.b().col_stride, problem.n)) return true;
+    // A long, short-summed C would cost more to transpose than flipping saves.
+    return problem.m > problem.n && problem.k > problem.n;
+}
+
+// Only B is converted in registers, so a large narrow A takes its place. A complex B is packed at twice its
+// size, so it is the smaller one.
+bool dot_flips(const Problem& problem) {
+    if (is_complex(problem.a().type)) return problem.n > problem.m;
+    return problem.m > problem.n && size_of(problem.a().type) < 4;
+}
+
+const char* packed_refusal(const Problem& problem, const Variant& variant) {
+    const TileSet& tiles = *variant.tiles;
+    if (tiles.group > 1 && (problem.a().type != tiles.a_type || problem.b().type != tiles.b_type))
+        return "it is for other types of A and B";
+    if (tiles.group > 1 && problem.scales_within_sum()) return "it needs scales that are constant along k";
+    return tile_refusal(problem, tiles);
+}
+
+const char* stream_refusal(const Problem& problem, const Variant& variant) {
+    const TileSet* tiles = variant.reading[problem.b().type];
+    if (problem.scales_within_sum() || tiles == nullptr) return "it needs scales that are constant along k";
+    if (!reads_b_in_place(problem, *tiles)) return "it needs adjacent columns in B, or adjacent rows in A";
+    if (problem.n * parts_of(variant.sum_type) < tiles->least_columns())
+        return "it needs at least a vector of columns";
+    return tile_refusal(problem, *tiles);
+}
+
+const char* dot_refusal(const Problem& problem, const Variant& variant) {
+    if (problem.scales_within_sum()) return "it needs scales that are constant along k";
+    const TileSet* tiles = variant.tiles != nullptr ? variant.tiles : variant.reading[problem.b().type];
+    if (variant.tiles == nullptr && !reads_b_in_place(problem, *tiles))
+        return "it needs the larger operand to run along k";
+    return tile_refusal(problem, *tiles);
+}
+
+template <auto kFlips, auto kRefusal, auto kPlan>
+class BlockedFamily {
+public:
+    static constexpr Family family() { return {refusal, estimate, run}; }
+
+private:
+    template <class Action>
+    static auto oriented(const Problem& problem, Action action) {
+        if (!kFlips(problem)) return action(problem, false);
+        Problem flipped = problem;
+        transpose(flipped);
+        return action(flipped, true);
+    }
+
+    static const char* refusal(const Problem& given, const Variant& variant) {
+        return oriented(given, [&](const Problem& problem, bool) { return kRefusal(problem, variant); });
+    }
+
+    static Estimate estimate(const Problem& given, const Variant& variant) {
+        return oriented(given, [&](const Problem& problem, bool) {
+            const Blocking plan = kPlan(problem, variant, wanted_pieces(problem));
+            return Estimate{cycles_of(problem, variant, plan) * kSecondsPerCycle,
+                            static_cast<int32_t>(plan.pieces)};
+        });
+    }
+
+    static void run(const Problem& given, const Variant& variant, const Launch& given_launch) {
+        oriented(given, [&](const Problem& problem, bool is_flipped) {
+            Launch launch = given_launch;
+            if (is_flipped) std::swap(launch.origin.m, launch.origin.n);
+            run_blocked(problem, variant, kPlan(problem, variant, launch.pieces), launch);
+        });
+    }
+};
+
+}  // namespace
+
+constinit const Family kPackedFamily = BlockedFamily<never, packed_refusal, plan_packed>::family();
+constinit const Family kStreamFamily = BlockedFamily<stream_flips, stream_refusal, plan_stream>::family();
+constinit const Family kDotFamily = BlockedFamily<dot_flips, dot_refusal, plan_dot>::family();
+
+}  // namespace bmm::cpu

@@ -1,0 +1,53 @@
+// The parts of the time model that the families share.
+#include "cpu/cost.hpp"
+
+namespace bmm::cpu {
+
+double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
+    const bool is_dot = tiles.form == Form::kDot;
+    const auto steps = static_cast<double>(is_dot ? ceil_div(depth, tiles.lanes) : depth);
+    const double passes = is_complex(tiles.sum_type) ? 2 : 1;
+    // Widening B, or swapping its parts, takes the multipliers' ports.
+    const double b_work = is_fp8(tiles.b_type) ? 2.5 : tiles.b_type != tiles.a_type || passes == 2 ? 1 : 0;
+    // Lanes that hold groups: a dot and an add, unless one instruction does both. The bf16 dot is reported to
+    // gain on AMD's cores and to lose on Intel's, so only tuning picks it.
+    const double step_work = tiles.extension == Extension::kBf16Dot                             ? 2.5
+                             : tiles.sum_type == BMM_I32 && tiles.extension == Extension::kNone ? 1.25
+                                                                                                : 1;
+    // Short sums overlap those of the next tile, which hides their latency.
+    const double latency = std::min(4.0, 1 + steps / 12);
+    double cycles = 0;
+    for (const Patch& patch : cover.patches()) {
+        const double sums = patch.rows * patch.vectors;
+        const double step = passes * std::max({(sums * step_work + b_work * patch.vectors) / 2,
+                                               (patch.rows + patch.vectors) / 2.0, latency});
+        const double ending = 8 + sums * (is_dot ? 2 : 1.25);
+        cycles += static_cast<double>(patch.row_tiles * patch.column_tiles) * (steps * step + ending);
+    }
+    return cycles;
+}
+
+double packing_cycles(const Problem& problem, const TileSet& tiles, Role role, double lines, double terms) {
+    const Operand source = role == kA ? problem.a() : transposed(problem.b());
+    const bool along_terms = source.col_stride == 1, along_lines = source.row_stride == 1;
+    const bool wants_terms =
+        tiles.form == Form::kDot || (role == kA && (along_terms || is_complex(source.type)));
+    const double lanes = tiles.lanes / static_cast<double>(parts_of(source.type));
+    // A short side still costs a whole vector.
+    const double vectors =
+        wants_terms ? lines * std::max(1.0, terms / lanes) : terms * std::max(1.0, lines / lanes);
+    double cycles = (wants_terms ? along_terms : along_lines) ? 1.5 * vectors
+                    : along_terms || along_lines              ? 2.2 * vectors
+                                                              : 1.5 * lines * terms;
+    if (is_complex(source.type)) return cycles + (role == kB ? 2.5 * vectors : 0);
+    if (source.type != tiles.a_type) cycles += (is_fp8(source.type) ? 2 : 0.5) * vectors;
+    return cycles + (problem.scales_within_sum() ? 4 * vectors : 0);
+}
+
+double epilogue_cycles(const Problem& problem, const Variant& variant) {
+    const double per_vector = problem.activation > BMM_ACTIVATION_RELU ? 30 : 4;
+    const double lanes = variant.isa->vector_bytes / static_cast<double>(size_of(variant.sum_type));
+    return per_vector / std::min(lanes, static_cast<double>(problem.n));
+}
+
+}  // namespace bmm::cpu

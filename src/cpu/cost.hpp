@@ -1,0 +1,42 @@
+// A model of time, in cycles of a core that starts two vector multiply-adds and two loads in each. It only
+// has to rank the kernels and to size the team of threads. Its constants were fitted on AMD Zen 3.
+#pragma once
+
+#include "cpu/cover.hpp"
+#include "cpu/family.hpp"
+
+namespace bmm::cpu {
+
+constexpr double kSecondsPerCycle = 1 / 3e9;
+
+// One block's tiles, with their operands in cache.
+double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth);
+
+// Packing `lines` x `terms` of A or B.
+double packing_cycles(const Problem& problem, const TileSet& tiles, Role role, double lines, double terms);
+
+// The epilogue, for each element of C.
+double epilogue_cycles(const Problem& problem, const Variant& variant);
+
+// The bytes of A, B and C in one item, and in all that the product touches.
+inline double item_bytes(const Problem& problem) {
+    const auto m = static_cast<double>(problem.m), n = static_cast<double>(problem.n),
+               k = static_cast<double>(problem.k);
+    return m * k * size_of(problem.a().type) + k * n * size_of(problem.b().type) +
+           m * n * size_of(problem.c().type);
+}
+
+inline double product_count(const Problem& problem) {
+    return static_cast<double>(problem.batch_count()) * static_cast<double>(problem.reduce_count());
+}
+
+// A quick, low figure for one thread on the tiles.
+inline double least_seconds(const Problem& problem, const Variant& variant) {
+    const double multiply_adds = static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k) *
+                                 parts_of(variant.sum_type);
+    const double cycles = multiply_adds * size_of(variant.sum_type) / (2 * variant.isa->vector_bytes) +
+                          item_bytes(problem) / 32 + 8;
+    return product_count(problem) * cycles * kSecondsPerCycle;
+}
+
+}  // namespace bmm::cpu

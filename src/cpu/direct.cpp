@@ -1,0 +1,210 @@
+// The direct family, for batches of matrices that fit in a core's own caches. One cover serves the whole
+// batch,
+// and there is no blocking. Tiny items go a chunk at a time, so that a kernel's loop runs over the batch:
+//
+//     chunk:  [item][item][item][item]     1. pack the chunk's A or B, only if its type or order needs it
+//     tile 1   ---->---->---->---->        2. run each tile of the cover through the chunk
+//     tile 2   ---->---->---->---->        3. run the epilogue, if the tiles could not finish C
+#include "cpu/cost.hpp"
+#include "cpu/epilogue.hpp"
+#include "cpu/packing.hpp"
+#include "cpu/prefetcher.hpp"
+#include "cpu/scratch.hpp"
+
+namespace bmm::cpu {
+namespace {
+
+class Direct {
+public:
+    Direct(const Problem& problem, const Variant& variant, const Origin& origin)
+        : problem_(problem),
+          variant_(variant),
+          origin_(origin),
+          packer_(problem, variant, *variant.tiles, origin),
+          finishes_(tiles_can_finish(problem, variant.sum_type)) {
+        const TileSet& tiles = *variant.tiles;
+        cover_.plan(tiles, problem.m, problem.n * parts_of(variant.sum_type), 0);
+        // Rows of a packed B start on a vector, so that their loads do not straddle cache lines.
+        const int64_t lanes = tiles.lanes / parts_of(variant.sum_type);
+        b_width_ = problem.n < lanes ? problem.n : (problem.n + lanes - 1) & -lanes;
+        if (!reads_a_in_place(problem, tiles)) a_bytes_ = packer_.a_bytes(problem.m, problem.k);
+        if (!reads_b_in_place(problem, tiles))
+            b_bytes_ = packer_.b_bytes(tiles.form == Form::kDot ? problem.n : b_width_, problem.k);
+        if (!finishes_) sums_bytes_ = problem.m * problem.n * size_of(variant.sum_type);
+    }
+
+    double cycles_per_item() const {
+        const TileSet& tiles = *variant_.tiles;
+        const auto m = static_cast<double>(problem_.m), n = static_cast<double>(problem_.n),
+                   k = static_cast<double>(problem_.k);
+        double cycles = tile_cycles(tiles, cover_, tile_depth(problem_, tiles, problem_.k));
+        if (a_bytes_ != 0) cycles += packing_cycles(problem_, tiles, kA, m, k);
+        if (b_bytes_ != 0) cycles += packing_cycles(problem_, tiles, kB, n, k);
+        return cycles + (finishes_ ? 0 : 60 + m * n * epilogue_cycles(problem_, variant_));
+    }
+
+    void run(int64_t first, int64_t end) const {
+        const Pace pace = pace_for(end - first);
+        const int64_t scratch_bytes = (a_bytes_ + b_bytes_ + sums_bytes_) * pace.chunk;
+        const auto run_all = [&](char* scratch) {
+            for (int64_t index = first; index < end;) {
+                const ItemRun items = run_at(problem_, index, end - index);
+                run_items(items, index, pace, scratch);
+                index += items.count;
+            }
+        };
+        scratch_bytes == 0 ? run_all(nullptr) : with_scratch(scratch_bytes + 2 * kCacheLine, run_all);
+    }
+
+private:
+    struct Pace {
+        int64_t chunk;  // items
+        bool prefetches;
+    };
+
+    Pace pace_for(int64_t count) const {
+        if (count == 1) return {1, false};
+        const double bytes = item_bytes(problem_);
+        const bool prefetches =
+            bytes * product_count(problem_) > 1 * static_cast<double>(variant_.host->l2_bytes);
+        const bool is_one_pass = cover_.tile_count() == 1 && a_bytes_ + b_bytes_ + sums_bytes_ == 0;
+        if (is_one_pass && !prefetches) return {count, false};
+        const double chunk_bytes = prefetches ? 2048 : 12288;
+        const double footprint = bytes + static_cast<double>(a_bytes_ + b_bytes_ + sums_bytes_);
+        return {std::clamp<int64_t>(static_cast<int64_t>(chunk_bytes / footprint), 1, count), prefetches};
+    }
+
+    // Each operand's part of a chunk is taken as one run of bytes, if it is nearly that.
+    void aim_at(Prefetcher& prefetcher, const ItemRun& items, int64_t first, int64_t count,
+                int64_t steps) const {
+        const int64_t rows[] = {problem_.m, problem_.k, problem_.m},
+                      columns[] = {problem_.k, problem_.n, problem_.n};
+        for (const Role role : {kA, kB, kC}) {
+            Region region =
+                region_of(operand_at(problem_, items.first, role, 0, 0), rows[role], columns[role]);
+            region.start += first * items.step[role];
+            if (count > 1 && region.rows == 1)
+                region = {region.start, count, region.row_bytes, items.step[role]};
+            prefetcher.aim(role, region, steps);
+        }
+    }
+
+    void run_items(const ItemRun& items, int64_t index, const Pace& pace, char* scratch) const {
+        const auto on_line = [](int64_t bytes) { return (bytes + kCacheLine - 1) & -kCacheLine; };
+        char* const packed_a = scratch;
+        char* const packed_b = packed_a + on_line(a_bytes_ * pace.chunk);
+        char* const sums = packed_b + on_line(b_bytes_ * pace.chunk);
+        const bool shares_a = items.step[kA] == 0, shares_b = items.step[kB] == 0;
+        TileRun run;
+        run.depth = tile_depth(problem_, *variant_.tiles, problem_.k);
+        run.update = finishes_ ? finishing_update(problem_) : Update{};
+        run.c_row = (finishes_ ? problem_.c().row_stride : problem_.n) * size_of(variant_.sum_type);
+        run.prefetcher = nullptr;
+        Prefetcher prefetcher;
+
+        Item item = items.first;
+        for (int64_t done = 0; done < items.count; done += pace.chunk) {
+            const int64_t count = std::min(pace.chunk, items.count - done);
+            for (const Role role : {kA, kB, kC})
+                item.data[role] = static_cast<char*>(items.first.data[role]) + done * items.step[role];
+            if (pace.prefetches) {
+                // Tiny tiles cannot afford a call each, so their lines are asked for here.
+                const bool in_tiles = pace.chunk == 1;
+                aim_at(prefetcher, items, done + (in_tiles ? 1 : 2) * pace.chunk, count,
+                       in_tiles ? cover_.tile_count() : 1);
+                run.prefetcher = in_tiles ? &prefetcher : nullptr;
+                if (!in_tiles) prefetcher.advance();
+            }
+            // A shared operand is packed once.
+            TileSteps steps{count, items.step[kA], items.step[kB], finishes_ ? items.step[kC] : sums_bytes_};
+            if (a_bytes_ == 0) {
+                packer_.point_at_a(run, item, 0, 0);
+            } else {
+                if (done == 0 || !shares_a)
+                    packer_.pack_a(run, item, {0, problem_.m}, {0, problem_.k}, packed_a,
+                                   {shares_a ? 1 : count, steps.a, a_bytes_});
+                run.a = packed_a;
+                steps.a = shares_a ? 0 : a_bytes_;
+            }
+            if (b_bytes_ == 0) {
+                packer_.point_at_b(run, item, 0, 0);
+            } else {
+                if (done == 0 || !shares_b)
+                    packer_.pack_b(run, item, {0, problem_.n}, {0, problem_.k}, b_width_, packed_b,
+                                   {shares_b ? 1 : count, steps.b, b_bytes_});
+                run.b = packed_b;
+                steps.b = shares_b ? 0 : b_bytes_;
+            }
+            run.c = finishes_ ? static_cast<char*>(item.data[kC]) : sums;
+            cover_.run(run, steps);
+            if (!finishes_) finish({index + done, count}, sums, run.c_row);
+        }
+    }
+
+    void finish(Range items, char* sums, int64_t sums_row) const {
+        const Epilogue epilogue(problem_, variant_, origin_);
+        if (items.size > 1 && items_stack()) {
+            return epilogue.apply(item_at(problem_, items.first), {0, items.size * problem_.m},
+                                  {0, problem_.n}, sums, sums_row);
+        }
+        for (int64_t i = 0; i < items.size; ++i)
+            epilogue.apply(item_at(problem_, items.first + i), {0, problem_.m}, {0, problem_.n},
+                           sums + i * sums_bytes_, sums_row);
+    }
+
+    // Whether, to the epilogue, a run of items is one tall matrix.
+    bool items_stack() const {
+        if (problem_.has_pointer_arrays() || (problem_.has(kScaleA) && problem_.block_a[0] != 1))
+            return false;
+        const BatchDimension& innermost = problem_.dimension[problem_.batch_rank - 1];
+        for (int role = kC; role < kRoleCount; ++role) {
+            if (problem_.operand[role].present() &&
+                innermost.stride[role] != problem_.m * problem_.operand[role].row_stride)
+                return false;
+        }
+        return true;
+    }
+
+    const Problem& problem_;
+    const Variant& variant_;
+    const Origin& origin_;
+    Packer packer_;
+    Cover cover_;
+    bool finishes_;
+    int64_t b_width_;
+    int64_t a_bytes_ = 0, b_bytes_ = 0, sums_bytes_ = 0;  // of scratch, for each item
+};
+
+const char* refusal(const Problem& problem, const Variant& variant) {
+    if (const char* reason = tile_refusal(problem, *variant.tiles)) return reason;
+    if (problem.reduce_rank != 0) return "it does not sum over the batch";
+    if (problem.scales_within_sum()) return "it needs scales that are constant along k";
+    const auto m = static_cast<double>(problem.m), n = static_cast<double>(problem.n),
+               k = static_cast<double>(problem.k);
+    const double most_bytes =
+        (m * k + 2 * k * (n + variant.tiles->lanes) + m * n) * size_of(variant.sum_type);
+    return most_bytes > kScratchBytes - kStackScratchBytes ? "an item is too large for it" : nullptr;
+}
+
+Estimate estimate(const Problem& problem, const Variant& variant) {
+    const double cycles = Direct(problem, variant, {}).cycles_per_item();
+    // Without blocking, an item that outgrows L1 is read again from further away; and threads share only the
+    // batch, so a long item may leave some idle.
+    const double outgrowth = item_bytes(problem) / static_cast<double>(variant.host->l1_bytes);
+    const double idleness = cycles > 12000 && problem.batch_count() < 16 ? 1.25 : 1;
+    return {(100 + product_count(problem) * cycles * (1 + 0.01 * outgrowth) * idleness) * kSecondsPerCycle};
+}
+
+void run(const Problem& problem, const Variant& variant, const Launch& launch) {
+    const Direct direct(problem, variant, launch.origin);
+    const int64_t count = problem.batch_count();
+    if (count == 1) return direct.run(0, 1);
+    launch.pool.run(count, least_seconds(problem, variant),
+                    [&](int64_t first, int64_t end) { direct.run(first, end); });
+}
+
+}  // namespace
+
+constinit const Family kDirectFamily{refusal, estimate, run};
+
+}  // namespace bmm::cpu

@@ -1,0 +1,56 @@
+// A family is one way to organise a product. A row of the kernel table is a family with a variant: a sum type
+// and its tiles.
+#pragma once
+
+#include "core/kernel.hpp"
+#include "cpu/instruction_set.hpp"
+#include "cpu/item.hpp"
+#include "cpu/pool.hpp"
+
+namespace bmm::cpu {
+
+struct Variant {
+    const InstructionSet* isa;
+    const DeviceProperties* host;
+    bmm_dtype sum_type;
+    const TileSet* tiles;                 // for operands that are packed, or of the sum's type
+    const TileSet* reading[BMM_I64 + 1];  // by B's type: the tiles that read it in place, or null
+};
+
+// Where a part of a ragged product lies in the whole, whose coordinates index the scales of A and B.
+struct Origin {
+    int64_t m = 0, n = 0, k = 0;
+};
+
+struct Launch {
+    Pool& pool;
+    int32_t pieces;  // from the estimate, or from tuning
+    Origin origin;
+};
+
+// As Kernel's functions. The table has already refused other sum types.
+struct Family {
+    const char* (*refusal)(const Problem&, const Variant&);
+    Estimate (*estimate)(const Problem&, const Variant&);
+    void (*run)(const Problem&, const Variant&, const Launch&);
+};
+
+extern const Family kGenericFamily, kDirectFamily, kPackedFamily, kStreamFamily, kDotFamily;
+
+inline bool is_uneven(const Problem& problem) {
+    return problem.is_ragged() || problem.addressing == Addressing::kGrouped;
+}
+
+// What no tile serves.
+inline const char* tile_refusal(const Problem& problem, const TileSet& tiles) {
+    if (is_uneven(problem)) return "it needs one size for the whole batch";
+    if (problem.k == 0) return "there is nothing to sum";
+    if (problem.k * parts_of(problem.a().type) < tiles.least_depth())
+        return "it needs a k of at least one vector";
+    // Wrapping integer sums come out the same in any order.
+    const bool sums_in_order = (tiles.form == Form::kOuter && tiles.group == 1) || tiles.sum_type == BMM_I32;
+    return problem.batch_invariant && !sums_in_order ? "its order of summation is not batch-invariant"
+                                                     : nullptr;
+}
+
+}  // namespace bmm::cpu

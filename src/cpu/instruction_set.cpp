@@ -1,0 +1,51 @@
+// Which instruction sets were built, and which of them this processor runs.
+#include "cpu/instruction_set.hpp"
+
+#include <sys/auxv.h>
+
+#include "core/fail.hpp"
+#include "cpu/built_sets.hpp"
+
+namespace bmm::cpu {
+namespace {
+
+bool processor_runs(std::string_view name) {
+#if defined(__x86_64__)
+    __builtin_cpu_init();
+    const bool avx2 =
+        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+    if (name == "avx2") return avx2;
+    if (name == "avx512") {
+        return avx2 && (kEmulatesAvx512 ||
+                        (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                         __builtin_cpu_supports("avx512vl")));
+    }
+#elif defined(__aarch64__)
+    if (name == "neon") return true;
+#endif
+    return name == "portable";
+}
+
+}  // namespace
+
+bool has_extension(Extension extension) {
+#if defined(__x86_64__)
+    if (extension == Extension::kVnni) return kEmulatesAvx512 || __builtin_cpu_supports("avx512vnni");
+    if (extension == Extension::kBf16Dot) return kEmulatesAvx512 || __builtin_cpu_supports("avx512bf16");
+#elif defined(__aarch64__)
+    if (extension == Extension::kArmDot) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
+    return extension == Extension::kNone;
+}
+
+const InstructionSet& choose_instruction_set(std::string_view name) {
+    for (const InstructionSet* set : kBuiltSets) {
+        if ((name.empty() || name == set->name) && processor_runs(set->name)) return *set;
+    }
+    if (name != "portable" && name != "avx2" && name != "avx512" && name != "neon")
+        reject("BMM_CPU_ISA is \"{}\", but must be portable, avx2, avx512 or neon", name);
+    fail(BMM_ERROR_NO_DEVICE, "BMM_CPU_ISA is \"{}\", but {}", name,
+         processor_runs(name) ? "this build of libbmm leaves it out" : "this processor lacks it");
+}
+
+}  // namespace bmm::cpu

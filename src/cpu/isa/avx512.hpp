@@ -1,0 +1,89 @@
+// AVX-512 F, BW, DQ and VL. The VNNI and bf16 dots are assembly, so that the compiler cannot use those
+// extensions anywhere else.
+#pragma once
+
+#include <immintrin.h>
+
+#include "cpu/instruction_set.hpp"
+#include "cpu/isa/vector.hpp"
+
+namespace bmm::cpu::BMM_ISA {
+
+constexpr int kRegisters = 32;
+constexpr bool kFuses = true, kHasMasks = true;
+
+BMM_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
+    return _mm512_fmadd_ps(a, b, sum);
+}
+BMM_INLINE Vector<double> multiply_add(Vector<double> a, Vector<double> b, Vector<double> sum) {
+    return _mm512_fmadd_pd(a, b, sum);
+}
+BMM_INLINE Vector<float, 16> multiply_add(Vector<float, 16> a, Vector<float, 16> b, Vector<float, 16> sum) {
+    return _mm_fmadd_ps(a, b, sum);
+}
+BMM_INLINE Vector<double, 16> multiply_add(Vector<double, 16> a, Vector<double, 16> b,
+                                           Vector<double, 16> sum) {
+    return _mm_fmadd_pd(a, b, sum);
+}
+
+BMM_INLINE __mmask16 first_lanes(int count) {
+    return static_cast<__mmask16>((1U << count) - 1);
+}
+template <class T>
+    requires(sizeof(T) >= 4)
+BMM_INLINE Vector<T> load_first(const T* from, int count) {
+    return (Vector<T>)_mm512_maskz_loadu_epi32(first_lanes(count * (sizeof(T) / 4)), from);
+}
+template <class T>
+    requires(sizeof(T) >= 4)
+BMM_INLINE void store_first(T* to, int count, Vector<T> value) {
+    _mm512_mask_storeu_epi32(to, first_lanes(count * (sizeof(T) / 4)), (__m512i)value);
+}
+
+// The forms with a full mask are the same instructions; the plain ones trip g++ 12's -Wmaybe-uninitialized.
+constexpr __mmask16 kAllLanes = 0xffff;
+
+BMM_INLINE Words load_words(const int8_t* from) {
+    return (Words)_mm512_maskz_cvtepi8_epi32(kAllLanes, load<__m128i>(from));
+}
+BMM_INLINE Words load_words(const uint16_t* from) {
+    return (Words)_mm512_maskz_cvtepu16_epi32(kAllLanes, load<__m256i>(from));
+}
+BMM_INLINE Shorts load_shorts(const int8_t* from) {
+    return (Shorts)_mm256_cvtepi8_epi16(load<__m128i>(from));
+}
+BMM_INLINE Floats from_halves(Shorts halves) {
+    return _mm512_maskz_cvtph_ps(kAllLanes, (__m256i)halves);
+}
+BMM_INLINE Shorts to_halves(Floats value) {
+    return (Shorts)_mm512_maskz_cvtps_ph(kAllLanes, value, _MM_FROUND_TO_NEAREST_INT);
+}
+
+struct IntegerDot {
+    using Narrow = int16_t;
+    static BMM_INLINE Words step(Words a, Words b, Words sum) {
+        return sum + (Words)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+    }
+};
+
+#define BMM_EXTENDED_INTEGER_DOT
+struct ExtendedIntegerDot {
+    using Narrow = int16_t;
+    static constexpr Extension kExtension = Extension::kVnni;
+    static constexpr const char* kSuffix = "vnni";
+    static BMM_INLINE Words step(Words a, Words b, Words sum) {
+        asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+        return sum;
+    }
+};
+
+#define BMM_BFLOAT_DOT
+struct BFloatDot {
+    using Narrow = uint16_t;
+    static BMM_INLINE Floats step(Floats a, Floats b, Floats sum) {
+        asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+        return sum;
+    }
+};
+
+}  // namespace bmm::cpu::BMM_ISA

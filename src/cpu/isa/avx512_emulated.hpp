@@ -1,0 +1,40 @@
+// For tests on a processor with only AVX2: AVX-512's tile shapes on generic vectors, with scalar stand-ins
+// for its masks and dots.
+#pragma once
+
+#include "cpu/instruction_set.hpp"
+#include "cpu/isa/vector.hpp"
+
+namespace bmm::cpu::BMM_ISA {
+
+constexpr int kRegisters = 32;
+constexpr bool kFuses = true, kHasMasks = true;
+
+template <class V>
+    requires std::is_floating_point_v<LaneOf<V>>
+[[gnu::noinline]] V multiply_add(V a, V b, V sum) {
+    for (int i = 0; i < kLanesOf<V>; ++i) sum[i] = std::fma(a[i], b[i], sum[i]);
+    return sum;
+}
+
+struct IntegerDot {
+    using Narrow = int16_t;
+    [[gnu::noinline]] static Words step(Words a, Words b, Words sum) { return dot_lanes<Narrow>(a, b, sum); }
+};
+
+#define BMM_EXTENDED_INTEGER_DOT
+struct ExtendedIntegerDot : IntegerDot {
+    static constexpr Extension kExtension = Extension::kVnni;
+    static constexpr const char* kSuffix = "vnni";
+};
+
+#define BMM_BFLOAT_DOT
+struct BFloatDot {
+    using Narrow = uint16_t;
+    [[gnu::noinline]] static Floats step(Floats a, Floats b, Floats sum) {
+        sum = multiply_add((Floats)((Words)a & 0xffff0000), (Floats)((Words)b & 0xffff0000), sum);
+        return multiply_add((Floats)((Words)a << 16), (Floats)((Words)b << 16), sum);
+    }
+};
+
+}  // namespace bmm::cpu::BMM_ISA

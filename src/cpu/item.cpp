@@ -1,0 +1,73 @@
+// Turns batch indices into addresses.
+#include "cpu/item.hpp"
+
+#include <algorithm>
+
+namespace bmm::cpu {
+namespace {
+
+Item moved(const Problem& problem, Item item, int64_t index, int first_dimension, int end_dimension) {
+    const bool indirect = problem.has_pointer_arrays();
+    for (int d = end_dimension - 1; d >= first_dimension && index != 0; --d) {
+        const BatchDimension& dimension = problem.dimension[d];
+        const int64_t outer = index < dimension.extent ? 0 : index / dimension.extent;
+        const int64_t coordinate = index - outer * dimension.extent;
+        for (int role = 0; role < kRoleCount; ++role) {
+            if (item.data[role] == nullptr) continue;
+            const bmm_dtype type = indirect && role <= kC ? BMM_I64 : problem.operand[role].type;
+            item.data[role] = advance(item.data[role], type, coordinate * dimension.stride[role]);
+        }
+        index = outer;
+    }
+    return item;
+}
+
+int64_t distance(const void* from, const void* to) {
+    return static_cast<int64_t>(reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from));
+}
+
+}  // namespace
+
+Item item_at(const Problem& problem, int64_t index) {
+    Item item;
+    for (int role = 0; role < kRoleCount; ++role) {
+        const bool is_used = problem.operand[role].present() && (role >= kC || problem.k != 0);
+        item.data[role] = is_used ? problem.operand[role].data : nullptr;
+    }
+    item = moved(problem, item, index, 0, problem.batch_rank);
+    for (int role = kA; role <= kC && problem.has_pointer_arrays(); ++role) {
+        if (item.data[role] != nullptr) item.data[role] = *static_cast<void**>(item.data[role]);
+    }
+    return item;
+}
+
+Item term_at(const Problem& problem, const Item& item, int64_t index) {
+    return moved(problem, item, index, problem.batch_rank, problem.batch_rank + problem.reduce_rank);
+}
+
+ItemRun run_at(const Problem& problem, int64_t index, int64_t limit) {
+    ItemRun run{item_at(problem, index), 1, {}};
+    if (limit == 1) return run;
+    const BatchDimension& innermost = problem.dimension[problem.batch_rank - 1];
+    if (!problem.has_pointer_arrays()) {
+        run.count = std::min(limit, innermost.extent - index % innermost.extent);
+        for (int role = kA; role <= kC; ++role)
+            run.step[role] = innermost.stride[role] * size_of(problem.operand[role].type);
+        return run;
+    }
+    // Pointer arrays are often filled from strided batches.
+    const auto gap = [&](int role, int64_t i) {
+        const int64_t stride = innermost.stride[role];
+        void* const* entry = static_cast<void* const*>(problem.operand[role].data) + (index + i) * stride;
+        return distance(entry[-stride], entry[0]);
+    };
+    for (int role = kA; role <= kC; ++role) run.step[role] = gap(role, 1);
+    for (run.count = 2; run.count < limit; ++run.count) {
+        if (gap(kA, run.count) != run.step[kA] || gap(kB, run.count) != run.step[kB] ||
+            gap(kC, run.count) != run.step[kC])
+            break;
+    }
+    return run;
+}
+
+}  // namespace bmm::cpu

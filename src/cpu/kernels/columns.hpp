@@ -1,0 +1,125 @@
+// How a tile's row of columns maps onto vectors. An edge is covered by overlapping, which computes some
+// columns twice with the same bits, and so needs no mask and reads nothing past the last column.
+#pragma once
+
+#include "cpu/kernels/conversions.hpp"
+
+namespace bmm::cpu::BMM_ISA {
+
+// Whole vectors, the last of which ends at the last column.   [0 1 2 3][3 4 5 6]
+template <class T, int kCount>
+struct WholeVectors {
+    using V = Vector<T>;
+    static constexpr int kVectors = kCount, kMost = kCount * kLanes<T>;
+    static constexpr int kLeast = kCount == 1 ? kMost : kMost - kLanes<T>;
+    int64_t columns;
+
+    BMM_INLINE int64_t start(int v) const {
+        return v > 0 && v == kCount - 1 ? columns - kLanes<T> : v * kLanes<T>;
+    }
+    template <class Stored = T>
+    BMM_INLINE V get(const char* row, int v) const {
+        return load_as<T, Stored>(row + start(v) * sizeof(Stored));
+    }
+    BMM_INLINE void put(char* row, int v, V value) const { store(row + start(v) * sizeof(T), value); }
+};
+
+// Exactly kBytes, which is at most 16, in the low part of a vector.   [0 1 - -]
+template <class T, int kBytes>
+struct OnePiece {
+    using V = Vector<T, 16>;
+    using Piece = std::conditional_t<kBytes == 4, float, double>;
+    static constexpr int kVectors = 1, kMost = kBytes / sizeof(T), kLeast = kMost;
+    int64_t columns;
+
+    template <class Stored = T>
+    BMM_INLINE V get(const char* row, int /*v*/) const {
+        if constexpr (kBytes == 16) return load<V>(row);
+        return (V)Vector<Piece, 16>{load<Piece>(row)};
+    }
+    BMM_INLINE void put(char* row, int /*v*/, V value) const {
+        if constexpr (kBytes == 16) return store(row, value);
+        store<Piece>(row, ((Vector<Piece, 16>)value)[0]);
+    }
+};
+
+// The first and the last kBytes, in one vector.   [0 1 1 2]
+template <class T, int kBytes>
+struct TwoPieces {
+    using V = Vector<T, 2 * kBytes>;
+    using Doubles = Vector<double, 16>;
+    static constexpr int kVectors = 1, kLeast = kBytes / sizeof(T), kMost = 2 * kLeast - 1;
+    int64_t columns;
+
+    BMM_INLINE int64_t second() const { return columns * sizeof(T) - kBytes; }
+    template <class Stored = T>
+    BMM_INLINE V get(const char* row, int /*v*/) const {
+        if constexpr (kBytes == 8) {
+            return (V)Doubles{load<double>(row), load<double>(row + second())};
+        } else {
+            return join(load<Vector<T, kBytes>>(row), load<Vector<T, kBytes>>(row + second()));
+        }
+    }
+    BMM_INLINE void put(char* row, int /*v*/, V value) const {
+        if constexpr (kBytes == 8) {
+            store<double>(row, ((Doubles)value)[0]);
+            store<double>(row + second(), ((Doubles)value)[1]);
+        } else {
+            store(row, half<false>(value));
+            store(row + second(), half<true>(value));
+        }
+    }
+};
+
+// Part of a vector, where masks are cheap.
+template <class T>
+struct MaskedVector {
+    using V = Vector<T>;
+    static constexpr int kVectors = 1, kLeast = 1, kMost = kLanes<T> - 1;
+    int64_t columns;
+
+    template <class Stored = T>
+    BMM_INLINE V get(const char* row, int /*v*/) const {
+        return load_first(reinterpret_cast<const T*>(row), static_cast<int>(columns));
+    }
+    BMM_INLINE void put(char* row, int /*v*/, V value) const {
+        store_first(reinterpret_cast<T*>(row), static_cast<int>(columns), value);
+    }
+};
+
+// Hides a value from the optimiser.
+template <class T>
+BMM_INLINE T opaque(T value) {
+    asm("" : "+r"(value));
+    return value;
+}
+
+// Stops the compiler from loading a vector again for each use.
+template <class V>
+BMM_INLINE void keep_in_register([[maybe_unused]] V& value) {
+#if defined(__AVX512F__) || (defined(__AVX2__) && BMM_VECTOR_BYTES == 32)
+    asm("" : "+v"(value));
+#endif
+}
+
+// Up to eight evenly spaced lines, addressed from two pointers and three offsets. Left to itself, the
+// compiler keeps a pointer for each and runs out of registers.
+template <int kCount>
+class Lines {
+public:
+    BMM_INLINE Lines(const char* first, int64_t stride)
+        : base_{first, kCount > 4 ? first + 4 * stride : nullptr},
+          offset_{0, stride, kCount > 2 ? opaque(2 * stride) : 0, kCount > 3 ? opaque(3 * stride) : 0} {}
+
+    BMM_INLINE const char* operator[](int line) const { return base_[line / 4] + offset_[line % 4]; }
+    BMM_INLINE void advance(int64_t bytes) {
+        base_[0] = opaque(base_[0] + bytes);
+        if constexpr (kCount > 4) base_[1] = opaque(base_[1] + bytes);
+    }
+
+private:
+    const char* base_[2];
+    int64_t offset_[4];
+};
+
+}  // namespace bmm::cpu::BMM_ISA

@@ -1,0 +1,126 @@
+// The dot-product tile, for shapes with few rows or few columns whose A and B both run along k:
+//
+//        A  row     [ vector ][ vector ] ...       every row meets every column in a vector of
+//        B  column  [ vector ][ vector ] ...       partial sums, whose lanes are added at the end
+//
+// The depth is at least a vector. The last vector ends at the last term, and its repeated lanes are zeroed.
+#pragma once
+
+#include "cpu/kernels/outer_tile.hpp"
+
+namespace bmm::cpu::BMM_ISA {
+
+template <class V>
+BMM_INLINE Vector<LaneOf<V>, 16> fold_to_16_bytes(V value) {
+    if constexpr (sizeof(V) == 16) {
+        return value;
+    } else {
+        return fold_to_16_bytes(half<false>(value) + half<true>(value));
+    }
+}
+
+template <int kRun, class V>
+BMM_INLINE V add_interleaved(V first, V second) {
+    return interleave<kRun, false>(first, second) + interleave<kRun, true>(first, second);
+}
+
+// Lane i is the total of vectors[i]'s lanes, in an order that does not depend on i or kCount.
+template <int kCount, class V>
+BMM_INLINE Vector<LaneOf<V>, 16> totals(const V* vectors) {
+    const V low = add_interleaved<1>(vectors[0], vectors[kCount > 1 ? 1 : 0]);
+    if constexpr (sizeof(LaneOf<V>) == 8) {
+        return fold_to_16_bytes(low);
+    } else if constexpr (kCount <= 2) {
+        return fold_to_16_bytes(add_interleaved<2>(low, low));
+    } else {
+        return fold_to_16_bytes(add_interleaved<2>(low, add_interleaved<1>(vectors[2], vectors[kCount - 1])));
+    }
+}
+
+template <class Arithmetic, int kColumns, int kRows>
+class DotTile {
+public:
+    static void run(const TileRun& run) {
+        const char* a = run.a;
+        const char* b = run.b;
+        char* c = run.c;
+        for (int64_t left = run.steps.count; left > 0; --left) {
+            if (run.prefetcher != nullptr) [[unlikely]]
+                run.prefetcher->advance();
+            DotTile tile;
+            tile.accumulate(run, a, b);
+            char* line = c;
+            BMM_UNROLL for (int row = 0; row < kRows; ++row, line = opaque(line + run.c_row)) {
+                tile.write<0>(run.update, row, line);
+            }
+            a += run.steps.a;
+            b += run.steps.b;
+            c += run.steps.c;
+        }
+    }
+
+private:
+    using T = typename Arithmetic::Lane;
+    using Stored = typename Arithmetic::Stored;
+    using V = Vector<T>;
+
+    BMM_INLINE DotTile() { BMM_UNROLL for (V& sum : sums_) sum = V{}; }
+
+    template <class Keep>
+    BMM_INLINE void add_products(const Lines<kRows>& a, const Lines<kColumns>& b, Keep keep) {
+        constexpr bool kHoldsA = kRows <= kColumns;
+        constexpr int kHeld = kHoldsA ? kRows : kColumns, kStreamed = kHoldsA ? kColumns : kRows;
+        const auto fetch = [&](bool from_a, int line) {
+            return keep(from_a ? load<V>(a[line]) : load_as<T, Stored>(b[line]));
+        };
+        V held[kHeld];
+        BMM_UNROLL for (int h = 0; h < kHeld; ++h) held[h] = fetch(kHoldsA, h);
+        BMM_UNROLL for (int s = 0; s < kStreamed; ++s) {
+            V streamed = fetch(!kHoldsA, s);
+            if constexpr (kHeld > 1) keep_in_register(streamed);
+            BMM_UNROLL for (int h = 0; h < kHeld; ++h) {
+                V& sum = sums_[kHoldsA ? h * kColumns + s : s * kColumns + h];
+                sum = multiply_add(held[h], streamed, sum);
+            }
+        }
+    }
+
+    BMM_INLINE void accumulate(const TileRun& run, const char* a_start, const char* b_start) {
+        Lines<kRows> a(a_start, run.a_row);
+        Lines<kColumns> b(b_start, run.b_column);
+        int64_t left = run.depth - kLanes<T>;
+        do {
+            add_products(a, b, [](V value) { return value; });
+            a.advance(sizeof(V));
+            b.advance(kLanes<T> * sizeof(Stored));
+            left -= kLanes<T>;
+        } while (left >= 0);
+        if (left == -kLanes<T>) return;
+        a.advance(left * int{sizeof(T)});
+        b.advance(left * int{sizeof(Stored)});
+        const MaskOf<V> fresh = lane_numbers<V>() >= static_cast<LaneOf<MaskOf<V>>>(-left);
+        add_products(a, b, [&](V value) { return (V)((MaskOf<V>)value & fresh); });
+    }
+
+    // Writes one row from column kFirst on, 16 bytes at a time.
+    template <int kFirst>
+    BMM_INLINE void write(const Update& update, int row, char* c) const {
+        constexpr int kPerPiece = 16 / sizeof(T);
+        constexpr int kCount = kColumns - kFirst < kPerPiece ? kColumns - kFirst : kPerPiece;
+        const V* sums = sums_ + row * kColumns + kFirst;
+        auto value = totals<kCount>(sums);
+        if constexpr (kCount == 3) value = __builtin_shufflevector(value, value, 0, 1, 1, 2);
+        const std::conditional_t<kCount == 3, TwoPieces<T, 8>, OnePiece<T, kCount * sizeof(T)>> piece{kCount};
+        if (update.resumes) value += piece.get(c, 0);
+        if constexpr (std::is_floating_point_v<T>) {
+            if (update.scales) value = times(update.alpha, value);
+            if (update.adds) value = plus_multiple(value, update.beta, piece.get(c, 0));
+        }
+        piece.put(c, 0, value);
+        if constexpr (kFirst + kCount < kColumns) write<kFirst + kCount>(update, row, c + 16);
+    }
+
+    V sums_[kRows * kColumns];
+};
+
+}  // namespace bmm::cpu::BMM_ISA

@@ -1,0 +1,172 @@
+// The outer-product tile, for every shape whose B has adjacent columns, in place or packed:
+//
+//                 B  [ vector ][ vector ]      one row for each step of k
+//        A  a ->     [  sums  ][  sums  ]
+//           a ->     [  sums  ][  sums  ]      each a is broadcast, so A may have any strides
+//
+// A sum takes its terms in order of k whatever the tile's shape, so shapes can be mixed without changing a
+// bit.
+#pragma once
+
+#include "cpu/instruction_set.hpp"
+#include "cpu/kernels/columns.hpp"
+#include "cpu/prefetcher.hpp"
+
+namespace bmm::cpu::BMM_ISA {
+
+// Sums in T of A in T times B in StoredType, which is converted in registers.
+template <class T, class StoredType = T>
+struct RealArithmetic {
+    using Lane = T;
+    using Stored = StoredType;
+    template <class V>
+    static BMM_INLINE V step(V a, V b, V sum) {
+        return multiply_add(a, b, sum);
+    }
+};
+
+// Lanes that hold several terms each.
+template <class T, class Dot>
+struct GroupArithmetic : Dot {
+    using Lane = T;
+    using Stored = T;
+};
+
+// a * b is re(a) * b + im(a) * (i * b), and i * b is a swap and a change of sign.
+template <class T>
+struct ComplexArithmetic : RealArithmetic<T> {
+    static constexpr bool kComplex = true;
+};
+
+// Applies alpha and beta to sums, as the epilogue would.
+template <class V>
+BMM_INLINE V times(double factor, V value) {
+    return splat<V>(static_cast<LaneOf<V>>(factor)) * value;
+}
+template <class V>
+BMM_INLINE V plus_multiple(V sum, double factor, V value) {
+    return multiply_add(splat<V>(static_cast<LaneOf<V>>(factor)), value, sum);
+}
+
+template <class Arithmetic, class Columns, int kRows>
+class OuterTile {
+public:
+    static void run(const TileRun& run) {
+        const char* a = run.a;
+        const char* b = run.b;
+        char* c = run.c;
+        for (int64_t left = run.steps.count; left > 0; --left) {
+            if (run.prefetcher != nullptr) [[unlikely]]
+                prefetch(run, c);
+            OuterTile tile(run.columns);
+            if (run.update.resumes) [[unlikely]]
+                tile.resume(c, run.c_row);
+            tile.accumulate(run, a, b);
+            if constexpr (std::is_floating_point_v<T>) tile.update(run.update, c, run.c_row);
+            tile.write(c, run.c_row);
+            a += run.steps.a;
+            b += run.steps.b;
+            c += run.steps.c;
+        }
+    }
+
+private:
+    using T = typename Arithmetic::Lane;
+    using V = typename Columns::V;
+    static constexpr int kVectors = Columns::kVectors;
+
+    BMM_INLINE explicit OuterTile(int64_t columns) : columns_{columns} {
+        BMM_UNROLL for (V& sum : sums_) sum = V{};
+    }
+
+    static BMM_INLINE void prefetch(const TileRun& run, const char* c) {
+        run.prefetcher->advance();
+        // A tile that resumes needs its own C at once, so it asks for the next one's.
+        if (run.update.resumes) c += run.steps.c;
+        for (int row = 0; row < kRows; ++row, c += run.c_row) {
+            BMM_UNROLL for (int64_t at = 0; at < kVectors * int{sizeof(V)}; at += kCacheLine) {
+                __builtin_prefetch(c + at + sizeof(V) - 1);
+            }
+        }
+    }
+
+    BMM_INLINE void resume(const char* c, int64_t c_row) {
+        BMM_UNROLL for (int row = 0; row < kRows; ++row, c = opaque(c + c_row)) {
+            BMM_UNROLL for (int v = 0; v < kVectors; ++v) sums_[row * kVectors + v] = columns_.get(c, v);
+        }
+    }
+
+    // Holds whichever of A's column and B's row takes fewer registers, and streams the other through one.
+    template <class LoadB>
+    BMM_INLINE void add_outer_product(const Lines<kRows>& a, int a_offset, LoadB load_b) {
+        constexpr bool kHoldsA = kRows < kVectors;
+        V held[kHoldsA ? kRows : kVectors];
+        if constexpr (kHoldsA) {
+            BMM_UNROLL for (int row = 0; row < kRows; ++row) held[row] = splat<V>(load<T>(a[row] + a_offset));
+            BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
+                V b = load_b(v);
+                if constexpr (kRows > 1) keep_in_register(b);
+                BMM_UNROLL for (int row = 0; row < kRows; ++row) add(row, v, held[row], b);
+            }
+        } else {
+            BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
+                held[v] = load_b(v);
+                keep_in_register(held[v]);
+            }
+            BMM_UNROLL for (int row = 0; row < kRows; ++row) {
+                const V broadcast = splat<V>(load<T>(a[row] + a_offset));
+                BMM_UNROLL for (int v = 0; v < kVectors; ++v) add(row, v, broadcast, held[v]);
+            }
+        }
+    }
+
+    BMM_INLINE void add(int row, int v, V a, V b) {
+        V& sum = sums_[row * kVectors + v];
+        sum = Arithmetic::step(a, b, sum);
+    }
+
+    BMM_INLINE void accumulate(const TileRun& run, const char* a_start, const char* b) {
+        Lines<kRows> a(a_start, run.a_row);
+        const int64_t a_depth = run.a_depth, b_depth = run.b_depth;
+        const auto load_b = [&](int v) { return columns_.template get<typename Arithmetic::Stored>(b, v); };
+        int64_t left = run.depth;
+        do {
+            if constexpr (requires { Arithmetic::kComplex; }) {
+                const auto straight = sign_bits<V>(false, run.conjugate_b);
+                const auto swapped = sign_bits<V>(run.conjugate_a == run.conjugate_b, run.conjugate_a);
+                add_outer_product(a, 0, [&](int v) { return flip_signs(load_b(v), straight); });
+                add_outer_product(a, sizeof(T),
+                                  [&](int v) { return flip_signs(swap_pairs(load_b(v)), swapped); });
+            } else {
+                add_outer_product(a, 0, load_b);
+            }
+            a.advance(a_depth);
+            b = opaque(b + b_depth);
+        } while (--left != 0);
+    }
+
+    // Reads all of C before any is written, as vectors may overlap.
+    BMM_INLINE void update(const Update& update, const char* c, int64_t c_row) {
+        if (update.scales) {
+            BMM_UNROLL for (V& sum : sums_) sum = times(update.alpha, sum);
+        }
+        if (!update.adds) return;
+        BMM_UNROLL for (int row = 0; row < kRows; ++row, c = opaque(c + c_row)) {
+            BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
+                V& sum = sums_[row * kVectors + v];
+                sum = plus_multiple(sum, update.beta, columns_.get(c, v));
+            }
+        }
+    }
+
+    BMM_INLINE void write(char* c, int64_t c_row) const {
+        BMM_UNROLL for (int row = 0; row < kRows; ++row, c = opaque(c + c_row)) {
+            BMM_UNROLL for (int v = 0; v < kVectors; ++v) columns_.put(c, v, sums_[row * kVectors + v]);
+        }
+    }
+
+    Columns columns_;
+    V sums_[kRows * kVectors];
+};
+
+}  // namespace bmm::cpu::BMM_ISA

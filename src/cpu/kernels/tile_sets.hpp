@@ -1,0 +1,103 @@
+// Builds a TileSet at compile time: one line for each shape gives its kernels for every number of rows.
+#pragma once
+
+#include "cpu/kernels/dot_tile.hpp"
+
+namespace bmm::cpu::BMM_ISA {
+
+extern const TileSet kOuterF32, kOuterF64, kIntegerDot, kExtendedIntegerDot, kBFloatDot;
+extern const TileSet kStreamF16, kStreamBF16, kStreamI8, kStreamE4M3, kStreamE5M2, kStreamI32, kStreamC64,
+    kStreamC128;
+extern const TileSet kDotF32, kDotF64, kDotF16, kDotBF16, kDotI8, kDotE4M3, kDotE5M2, kDotI32;
+
+constexpr bool kManyRegisters = kRegisters == 32;
+
+template <class Arithmetic>
+class TileSetBuilder {
+public:
+    consteval TileSetBuilder(Form form, bmm_dtype sum_type, bmm_dtype a_type, bmm_dtype b_type) {
+        set_.suffix = "";
+        set_.form = form;
+        set_.sum_type = sum_type;
+        set_.a_type = a_type;
+        set_.b_type = b_type;
+        set_.lanes = kLanes<T>;
+        set_.group = 1;
+    }
+
+    template <class Columns, int kRows>
+    consteval void outer() {
+        [&]<int... kRow>(std::integer_sequence<int, kRow...>) {
+            set_.shapes[set_.shape_count++] = {Columns::kLeast,
+                                               Columns::kMost,
+                                               kRows,
+                                               Columns::kVectors,
+                                               {OuterTile<Arithmetic, Columns, kRow + 1>::run...}};
+        }(std::make_integer_sequence<int, kRows>{});
+    }
+
+    template <int kVectors, int kRows>
+    consteval void vectors() {
+        outer<WholeVectors<T, kVectors>, kRows>();
+    }
+
+    template <int kColumns, int kRows>
+    consteval void dot() {
+        [&]<int... kRow>(std::integer_sequence<int, kRow...>) {
+            set_.shapes[set_.shape_count++] = {
+                kColumns, kColumns, kRows, kColumns, {DotTile<Arithmetic, kColumns, kRow + 1>::run...}};
+        }(std::make_integer_sequence<int, kRows>{});
+    }
+
+    // Every width up to the main shape's. That fills the registers with sums, but for a row of B and a
+    // broadcast; narrower shapes stop at eight rows, which is enough sums to hide a multiply-add's latency.
+    consteval void every_outer_width() {
+        if constexpr (kHasMasks) {
+            outer<MaskedVector<T>, 8>();
+        } else {
+            if constexpr (sizeof(T) == 4) outer<OnePiece<T, 4>, 8>();
+            outer<OnePiece<T, 8>, 8>();
+            if constexpr (sizeof(T) == 4) outer<TwoPieces<T, 8>, 8>();
+            if constexpr (kVectorBytes == 32) {
+                outer<OnePiece<T, 16>, 8>();
+                outer<TwoPieces<T, 16>, 8>();
+            }
+        }
+        vectors<1, 8>();
+        vectors<2, kManyRegisters ? 8 : 6>();
+        if constexpr (kManyRegisters) vectors<3, 8>();
+        last_is_main();
+    }
+
+    consteval void last_is_main() { set_.main_shape = set_.shape_count - 1; }
+
+    consteval TileSet build() {
+        for (int columns = 1, shape = 0; columns <= kMostTileColumns; ++columns) {
+            const bool next_fits =
+                shape + 1 < set_.shape_count && set_.shapes[shape + 1].least_columns <= columns;
+            if (columns > set_.shapes[shape].most_columns && next_fits) ++shape;
+            set_.shape_index[columns] = static_cast<uint8_t>(shape);
+        }
+        return set_;
+    }
+
+private:
+    using T = typename Arithmetic::Lane;
+    TileSet set_{};
+};
+
+template <class T>
+consteval TileSet outer_set() {
+    TileSetBuilder<RealArithmetic<T>> set(Form::kOuter, kTypeOf<T>, kTypeOf<T>, kTypeOf<T>);
+    set.every_outer_width();
+    if constexpr (!kManyRegisters) set.template vectors<3, 4>();
+    set.template vectors<4, kManyRegisters ? 6 : 3>();
+    set.template vectors<8, kManyRegisters ? 3 : 1>();
+    return set.build();
+}
+
+// The type in which lanes of T sum.
+template <class T>
+constexpr bmm_dtype kSumTypeOf = std::is_integral_v<T> ? BMM_I32 : kTypeOf<T>;
+
+}  // namespace bmm::cpu::BMM_ISA

@@ -1,0 +1,64 @@
+// Hands a batch straight to one tile kernel.
+#include "cpu/tiny.hpp"
+
+#include "cpu/cost.hpp"
+#include "cpu/epilogue.hpp"
+
+namespace bmm::cpu {
+namespace {
+
+const char* refusal(const Problem& problem, const Variant& variant) {
+    return is_one_tile(problem, *variant.tiles)
+               ? nullptr
+               : "it needs a plain, strided product of one type that fits one tile in place";
+}
+
+// The direct family runs the same kernel, and prefetches for a batch that outgrows the cache.
+Estimate estimate(const Problem& problem, const Variant& variant) {
+    const bool is_large =
+        item_bytes(problem) * product_count(problem) > static_cast<double>(variant.host->l2_bytes);
+    return {kDirectFamily.estimate(problem, variant).seconds * (is_large ? 1.1 : 0.99)};
+}
+
+BMM_INLINE void run_items(const Problem& problem, const TileSet& tiles, int64_t first, int64_t count) {
+    const int64_t size = size_of(tiles.sum_type);
+    const auto step = [&](Role role) {
+        return problem.batch_rank == 0 ? 0 : problem.dimension[0].stride[role] * size;
+    };
+    const auto start = [&](Role role) {
+        return static_cast<char*>(problem.operand[role].data) + first * step(role);
+    };
+    const Operand& a = problem.a();
+    tiles.shape_for(problem.n).kernel[problem.m - 1]({start(kA),
+                                                      start(kB),
+                                                      start(kC),
+                                                      a.row_stride * size,
+                                                      a.col_stride * size,
+                                                      size,
+                                                      problem.b().row_stride * size,
+                                                      problem.c().row_stride * size,
+                                                      problem.k,
+                                                      problem.n,
+                                                      {count, step(kA), step(kB), step(kC)},
+                                                      finishing_update(problem),
+                                                      false,
+                                                      false,
+                                                      nullptr});
+}
+
+[[gnu::noinline]] void run_batch(const Problem& problem, const Variant& variant, Pool& pool) {
+    pool.run(problem.batch_count(), least_seconds(problem, variant),
+             [&](int64_t first, int64_t end) { run_items(problem, *variant.tiles, first, end - first); });
+}
+
+void run(const Problem& problem, const Variant& variant, const Launch& launch) {
+    if (problem.batch_rank == 0) return run_items(problem, *variant.tiles, 0, 1);
+    if (is_brief(problem)) return run_items(problem, *variant.tiles, 0, problem.dimension[0].extent);
+    run_batch(problem, variant, launch.pool);
+}
+
+}  // namespace
+
+constinit const Family kTinyFamily{refusal, estimate, run};
+
+}  // namespace bmm::cpu
