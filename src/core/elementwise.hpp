@@ -27,6 +27,13 @@ Elementwise copy_operation(const View& destination, const View& source);
 
 namespace elementwise {
 
+// For a value that is rounded again: folding the bits that f64 lacks into its last one keeps it off any tie.
+BMM_INLINE double round_to_odd(int64_t value) {
+    constexpr int64_t kExact = int64_t{1} << 53, kLostBits = 2047;
+    if (value >= -kExact && value <= kExact) return static_cast<double>(value);
+    return static_cast<double>((value & kLostBits) == 0 ? value : (value & ~kLostBits) | (kLostBits + 1));
+}
+
 BMM_INLINE Complex<double> load(const void* data, bmm_dtype type, int64_t at) {
     if (type == BMM_C128) return static_cast<const Complex<double>*>(data)[at];
     if (type == BMM_C64) return convert<Complex<double>>(static_cast<const Complex<float>*>(data)[at]);
@@ -105,6 +112,9 @@ BMM_INLINE void apply(const Elementwise& operation, int64_t index) {
     } else if (source.type == destination.type) {
         elementwise::move(advance(destination.data, source.type, to), advance(source.data, source.type, from),
                           source.type);
+    } else if (source.type == BMM_I64 && destination.type != BMM_F64 && destination.type != BMM_C128) {
+        elementwise::store(destination.data, destination.type, to,
+                           {elementwise::round_to_odd(static_cast<const int64_t*>(source.data)[from]), 0});
     } else {
         elementwise::store(destination.data, destination.type, to,
                            elementwise::load(source.data, source.type, from));
