@@ -1,0 +1,400 @@
+// The promises that take CUDA calls of the test's own to check: streams, graphs and the current device.
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include <atomic>
+#include <future>
+#include <thread>
+
+#include "harness/test.hpp"
+#include "sim/control.h"
+
+#define REQUIRE_CUDA(call) REQUIRE_EQ(cudaGetErrorName(call), std::string("cudaSuccess"))
+
+namespace conformance {
+namespace {
+
+// A fresh context on the first GPU under test, which is also made current.
+Device open_gpu(bmm_context_options options = {}) {
+    for (const Device& device : devices()) {
+        if (!device.is_gpu()) continue;
+        REQUIRE_CUDA(cudaSetDevice(std::stoi(device.name().substr(5))));
+        return Device(device.name(), options);
+    }
+    return Device("cuda", options);
+}
+
+Stream wrap(const Device& device, cudaStream_t native) {
+    bmm_stream* stream = nullptr;
+    must(bmm_stream_wrap_cuda(device.context(), native, &stream));
+    return Stream(stream);
+}
+
+// A stream of the caller's, and the library's handle to it.
+struct OwnStream {
+    explicit OwnStream(const Device& device) {
+        REQUIRE_CUDA(cudaStreamCreateWithFlags(&native, cudaStreamNonBlocking));
+        wrapped = wrap(device, native);
+    }
+    OwnStream(const OwnStream&) = delete;
+    OwnStream& operator=(const OwnStream&) = delete;
+    ~OwnStream() {
+        wrapped.reset();
+        cudaStreamDestroy(native);
+    }
+
+    cudaStream_t native = nullptr;
+    Stream wrapped;
+};
+
+class Graph {
+public:
+    Graph(bmm_stream* stream, const std::function<void()>& work) {
+        auto* native = static_cast<cudaStream_t>(bmm_stream_native_handle(stream));
+        REQUIRE_CUDA(cudaStreamBeginCapture(native, cudaStreamCaptureModeGlobal));
+        work();
+        REQUIRE_CUDA(cudaStreamEndCapture(native, &graph_));
+        REQUIRE_CUDA(cudaGraphInstantiate(&executable_, graph_, 0));
+    }
+    Graph(const Graph&) = delete;
+    Graph& operator=(const Graph&) = delete;
+    ~Graph() {
+        cudaGraphExecDestroy(executable_);
+        cudaGraphDestroy(graph_);
+    }
+
+    void replay() const { REQUIRE_CUDA(cudaGraphLaunch(executable_, cudaStreamLegacy)); }
+
+    // From the operands' first values each time.
+    void replay_and_check(const Product& product) const {
+        for (int round = 0; round < 2; ++round) {
+            product.upload();
+            replay();
+            check_outcome(product, BMM_OK);
+        }
+    }
+
+private:
+    cudaGraph_t graph_ = nullptr;
+    cudaGraphExec_t executable_ = nullptr;
+};
+
+// Holds up a stream until opened, or for ten seconds, after which the test has failed.
+class Gate {
+public:
+    explicit Gate(bmm_stream* stream) : stream_(stream) {
+        const auto wait = [](void* self) {
+            auto& gate = *static_cast<Gate*>(self);
+            gate.timed_out_ =
+                gate.opened_.get_future().wait_for(std::chrono::seconds(10)) != std::future_status::ready;
+        };
+        REQUIRE_CUDA(
+            cudaLaunchHostFunc(static_cast<cudaStream_t>(bmm_stream_native_handle(stream)), wait, this));
+    }
+
+    // Returns whether nothing had waited for the stream.
+    bool open() {
+        opened_.set_value();
+        must(bmm_stream_synchronize(stream_));
+        return !timed_out_;
+    }
+
+private:
+    bmm_stream* stream_;
+    std::promise<void> opened_;
+    std::atomic<bool> timed_out_ = false;
+};
+
+// Each needs something of the host: scratch, a tensor map, a table of groups, or a cuBLAS handle.
+std::vector<Case> varied_cases() {
+    return {{.m = 64, .n = 64, .k = 64, .beta = 1, .kernel = "cublas"},
+            {.m = 40, .n = 40, .k = 2048, .beta = 1, .split_k = 4},
+            {.m = 1, .n = 40, .k = 8192},
+            {.types = all(BMM_BF16), .m = 128, .n = 128, .k = 128, .batch = {2}, .bias = {BMM_F32, kColumns}},
+            {.m = 4, .n = 4, .k = 4, .batch = {100}},
+            {.form = Form::kGemmPointers, .m = 20, .n = 20, .k = 20, .batch = {3}},
+            {.form = Form::kRaggedM, .types = all(BMM_F16), .m = 70, .n = 32, .k = 32, .offsets = {0, 5, 70}},
+            {.form = Form::kGrouped, .groups = {{5, 6, 7, 2}, {40, 30, 20}}},
+            {.form = Form::kGrouped, .groups = std::vector<Group>(100, {2, 3, 4})}};
+}
+
+// Only cuBLAS may be refused, and only if it is missing.
+bool was_served(bmm_status status) {
+    if (status == BMM_ERROR_UNSUPPORTED && contains(bmm_last_error(), "cuBLAS")) {
+        skip(bmm_last_error());
+        return false;
+    }
+    CHECK_OK(status);
+    return status == BMM_OK;
+}
+
+template <class Function>
+Function* driver_function(const char* name) {
+    void* function = nullptr;
+    REQUIRE_CUDA(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr));
+    return reinterpret_cast<Function*>(function);
+}
+
+CUcontext current_context() {
+    CUcontext context = nullptr;
+    REQUIRE_EQ(driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent")(&context), CUDA_SUCCESS);
+    return context;
+}
+
+// On a real GPU, other processes count too, and memory moves in steps of megabytes.
+int64_t bytes_in_use() {
+    REQUIRE_CUDA(cudaDeviceSynchronize());
+    if (const auto get_usage = BMM_SIM_FIND(bmm_sim_get_usage)) {
+        bmm_sim_usage usage{};
+        get_usage(&usage);
+        return static_cast<int64_t>(usage.live_bytes + usage.live_streams + usage.live_events +
+                                    usage.live_cublas_handles);
+    }
+    size_t free = 0, total = 0;
+    REQUIRE_CUDA(cudaMemGetInfo(&free, &total));
+    return static_cast<int64_t>(total - free);
+}
+
+}  // namespace
+
+TEST_CASE("the default stream is the legacy one, and created streams do not block") {
+    const Device device = open_gpu();
+    void* native = bmm_stream_native_handle(device.stream());
+    CHECK((native == nullptr || native == cudaStreamLegacy));
+    unsigned flags = 0;
+    REQUIRE_CUDA(cudaStreamGetFlags(
+        static_cast<cudaStream_t>(bmm_stream_native_handle(device.new_stream().get())), &flags));
+    CHECK_EQ(flags, cudaStreamNonBlocking);
+}
+
+TEST_CASE("code ported from cuBLAS keeps its ordering, on memory from cudaMalloc") {
+    const Device device = open_gpu();
+    void* memory = nullptr;
+    REQUIRE_CUDA(cudaMalloc(&memory, 8 * sizeof(float)));
+    std::array<float, 4> host = {1, 2, 3, 4};
+    float *a = static_cast<float*>(memory), *c = a + 4;
+    REQUIRE_CUDA(cudaMemcpy(a, host.data(), sizeof host, cudaMemcpyHostToDevice));
+    CHECK_OK(bmm_sgemm(device.stream(), BMM_ROW_MAJOR, BMM_NO_TRANS, BMM_NO_TRANS, 2, 2, 2, 1, a, 2, a, 2, 0,
+                       c, 2));
+    REQUIRE_CUDA(cudaMemcpy(host.data(), c, sizeof host, cudaMemcpyDeviceToHost));
+    CHECK_EQ(Values(host.begin(), host.end()), Values{7, 10, 15, 22});
+    REQUIRE_CUDA(cudaFree(memory));
+}
+
+TEST_CASE("pinned and managed memory are reachable, and a pinned upload is over on return") {
+    const Device device = open_gpu();
+    void *pinned = nullptr, *managed = nullptr;
+    REQUIRE_CUDA(cudaMallocHost(&pinned, sizeof(float)));
+    REQUIRE_CUDA(cudaMallocManaged(&managed, sizeof(float)));
+    {
+        const Tensor a = device.zeros(BMM_F32, {1}), b = device.wrap(pinned, BMM_F32, {1}),
+                     c = device.wrap(managed, BMM_F32, {});
+        *static_cast<float*>(pinned) = 3;
+        CHECK_OK(bmm_tensor_upload(device.stream(), a.get(), pinned, sizeof(float)));
+        *static_cast<float*>(pinned) = 5;
+        CHECK_OK(matmul(device, a, b, c));
+        CHECK_EQ(device.values(c), Values{15});
+    }
+    REQUIRE_CUDA(cudaFreeHost(pinned));
+    REQUIRE_CUDA(cudaFree(managed));
+}
+
+TEST_CASE("a wrapped stream is borrowed, and may be the null, legacy or per-thread one") {
+    const Device device = open_gpu();
+    const OwnStream own(device);
+    for (cudaStream_t native : {own.native, cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread}) {
+        const Product product(device, {.m = 40, .n = 40, .k = 1024, .split_k = 2});
+        const bmm_status status = product.call(wrap(device, native).get());
+        REQUIRE_CUDA(cudaStreamSynchronize(native));
+        check_outcome(product, status);
+    }
+    CHECK_EQ(bmm_stream_native_handle(own.wrapped.get()), own.native);
+}
+
+TEST_CASE("after first use, a product does not wait for its stream") {
+    const Device device = open_gpu();
+    const Stream stream = device.new_stream();
+    const Event event = device.new_event();
+    for (const Case& spec : varied_cases()) {
+        const Product product(device, spec);
+        if (!was_served(product.call(stream.get()))) continue;
+        must(bmm_stream_synchronize(stream.get()));
+        product.upload();
+        Gate gate(stream.get());
+        const bmm_status status = product.call(stream.get());
+        int32_t complete = -1;
+        CHECK_OK(bmm_event_record(event.get(), stream.get()));
+        CHECK_OK(bmm_event_query(event.get(), &complete));
+        CHECK_MESSAGE(gate.open(), describe(spec));
+        CHECK_EQ(complete, 0);
+        check_outcome(product, status);
+    }
+}
+
+TEST_CASE("a fresh context's first product can be captured, and replays rightly") {
+    if (!in_fresh_process()) return;
+    for (const Case& spec : varied_cases()) {
+        const Device device = open_gpu();
+        const OwnStream stream(device);
+        const Product product(device, spec);
+        bool served = false;
+        const Graph graph(stream.wrapped.get(),
+                          [&] { served = was_served(product.call(stream.wrapped.get())); });
+        CHECK(product.is_untouched());
+        if (served) graph.replay_and_check(product);
+    }
+}
+
+TEST_CASE("a graph owns its scratch, and outlives later products and the stream") {
+    const Device device = open_gpu();
+    for (const char* kernel : {"", "cublas"}) {
+        Stream stream = device.new_stream();
+        const Product small(device, {.m = 40, .n = 40, .k = 2048, .split_k = 4, .kernel = kernel});
+        const Product larger(device, {.m = 100, .n = 100, .k = 2048, .split_k = 8});
+        if (!was_served(small.call(stream.get()))) continue;
+        const Graph graph(stream.get(), [&] { CHECK_OK(small.call(stream.get())); });
+        CHECK_OK(larger.call(stream.get()));
+        stream.reset();
+        REQUIRE_CUDA(cudaDeviceSynchronize());
+        graph.replay_and_check(small);
+        check_outcome(larger, BMM_OK);
+    }
+}
+
+TEST_CASE("a captured ragged product reads its offsets when it is replayed") {
+    const Device device = open_gpu();
+    const Stream stream = device.new_stream();
+    const Tensor a = device.filled(BMM_F32, {3, 1}, 1), b = device.tensor(BMM_F32, {2, 1, 1}, {10, 20});
+    const Tensor c = device.zeros(BMM_F32, {3, 1}), offsets = device.zeros(BMM_I32, {3});
+    must(bmm_stream_synchronize(device.stream()));
+    const Graph graph(stream.get(), [&] {
+        CHECK_OK(bmm_matmul_ragged(stream.get(), 1, a.get(), b.get(), 0, c.get(), offsets.get(), nullptr));
+    });
+    must(bmm_tensor_copy(device.stream(), offsets.get(), device.tensor(BMM_I32, {3}, {0, 1, 3}).get()));
+    graph.replay();
+    CHECK_EQ(device.values(c), Values{10, 20, 20});
+}
+
+TEST_CASE("calls that cannot be captured are refused without harming the capture, and nothing is tuned") {
+    const Device device = open_gpu({.autotune = BMM_ON});
+    const Stream stream = device.new_stream();
+    const Tensor one = device.zeros(BMM_F32, {1}), result = device.zeros(BMM_F16, {});
+    const Product product(device, {.m = 24, .n = 24, .k = 24});
+    const Graph graph(stream.get(), [&] {
+        float host = 0;
+        bmm_tensor* created = nullptr;
+        CHECK_UNSUPPORTED(bmm_tensor_create(stream.get(), BMM_F32, 0, nullptr, &created), "captur");
+        CHECK_UNSUPPORTED(bmm_tensor_upload(stream.get(), one.get(), &host, sizeof host), "captur");
+        CHECK_UNSUPPORTED(bmm_tensor_download(stream.get(), one.get(), &host, sizeof host), "captur");
+        CHECK_UNSUPPORTED(
+            bmm_stream_notify(stream.get(), [](void*, bmm_status, const char*) {}, nullptr), "captur");
+        CHECK_UNSUPPORTED(bmm_matmul_tune(stream.get(), 1, one.get(), one.get(), 0, result.get(), nullptr),
+                          "captur");
+        CHECK_OK(bmm_tensor_fill(stream.get(), one.get(), 3));
+        CHECK_OK(bmm_matmul(stream.get(), 1, one.get(), one.get(), 0, result.get(), nullptr));
+        CHECK_OK(product.call(stream.get()));
+    });
+    graph.replay_and_check(product);
+    CHECK_EQ(device.values(result), Values{9});
+}
+
+TEST_CASE("with a workspace lent, products allocate nothing") {
+    const auto get_usage = BMM_SIM_FIND(bmm_sim_get_usage);
+    if (get_usage == nullptr) return skip("only the simulator counts allocations");
+    const Device device = open_gpu();
+    const Tensor workspace = device.zeros(BMM_I8, {32 << 20});
+    for (const Case& spec : varied_cases()) {
+        const Product product(device, spec);
+        const Stream stream = device.new_stream();
+        must(bmm_stream_set_workspace(stream.get(), data_of(workspace), 32 << 20));
+        bmm_sim_usage before{}, after{};
+        get_usage(&before);
+        const bmm_status status = product.call(stream.get());
+        must(bmm_stream_synchronize(stream.get()));
+        get_usage(&after);
+        CHECK_MESSAGE(after.allocations == before.allocations, describe(spec));
+        check_outcome(product, status);
+    }
+}
+
+TEST_CASE("calls leave the caller's current device and context as they were") {
+    if (bmm_device_count() < 3) skip("with one GPU, only the context is checked");
+    const std::string first = bmm_device_name(1), last = bmm_device_name(bmm_device_count() - 1);
+    const auto alternate = [&] {
+        CUcontext before = current_context();
+        for (const std::string& name : {first, last, first}) {
+            {
+                const Device device(name);
+                const Stream stream = device.new_stream();
+                must(bmm_event_record(device.new_event().get(), stream.get()));
+                check(device, {.m = 20, .n = 20, .k = 1024, .split_k = 2});
+                const Product product(device, varied_cases().front());
+                if (was_served(product.call())) check_outcome(product, BMM_OK);
+                CHECK_EQ(current_context(), before);
+            }
+            CHECK_EQ(current_context(), before);
+        }
+    };
+    on_threads(1, [&](int) { alternate(); });
+    for (const std::string& name : {first, last}) {
+        int current = -1;
+        REQUIRE_CUDA(cudaSetDevice(std::stoi(name.substr(5))));
+        alternate();
+        REQUIRE_CUDA(cudaGetDevice(&current));
+        CHECK_EQ("cuda:" + std::to_string(current), name);
+    }
+}
+
+TEST_CASE("another GPU's stream is refused") {
+    if (bmm_device_count() < 3) return skip("there is only one GPU");
+    const Device first(bmm_device_name(1)), second(bmm_device_name(2));
+    bmm_stream* wrapped = nullptr;
+    CHECK_INVALID(
+        bmm_stream_wrap_cuda(first.context(), bmm_stream_native_handle(second.new_stream().get()), &wrapped),
+        "cuda_stream");
+}
+
+TEST_CASE("short threads, streams and contexts leave device memory flat") {
+    const Device device = open_gpu();
+    const Product product(device, {.m = 8, .n = 8, .k = 8, .kernel = "cublas"});
+    const Product split(device, {.m = 8, .n = 8, .k = 512, .split_k = 2});
+    const auto in_use_after = [&](int64_t rounds) {
+        for (int64_t round = 0; round < rounds; ++round) {
+            on_threads(1, [&](int) { product.call(); });
+            if (round % 50 != 0) continue;
+            const Stream stream = Device(device.name()).new_stream();
+            CHECK_OK(split.call(stream.get()));
+            product.call(stream.get());
+            must(bmm_stream_synchronize(stream.get()));
+        }
+        return bytes_in_use();
+    };
+    const int64_t before = in_use_after(10);
+    CHECK_LE(in_use_after(1000) - before, device.scaled(64 << 20, 0));
+}
+
+TEST_CASE("a device fault is reported by later calls, and a notification still runs") {
+    const Device device = open_gpu();
+    if (!device.is_simulated()) return skip("a real GPU would not recover");
+    const Stream stream = device.new_stream();
+    const Tensor tensor = device.zeros(BMM_F32, {1}), c = device.zeros(BMM_F32, {});
+    const Tensor too_long = device.wrap(data_of(tensor), BMM_F32, {2}, {1 << 20});
+    must(bmm_stream_synchronize(device.stream()));
+    std::promise<std::string> told;
+    Gate gate(stream.get());
+    CHECK_OK(bmm_matmul(stream.get(), 1, too_long.get(), too_long.get(), 0, c.get(), nullptr));
+    CHECK_OK(bmm_stream_notify(
+        stream.get(),
+        [](void* user, bmm_status status, const char* message) {
+            static_cast<std::promise<std::string>*>(user)->set_value(status == BMM_ERROR_DEVICE ? message
+                                                                                                : "");
+        },
+        &told));
+    CHECK_THROWS(gate.open());
+    CHECK_NE(told.get_future().get(), "");
+    CHECK_FAILS(bmm_stream_synchronize(stream.get()), BMM_ERROR_DEVICE, "bmm_stream_synchronize: ");
+    CHECK_FAILS(matmul(device, tensor, tensor, c), BMM_ERROR_DEVICE, "bmm_matmul: ");
+    recover_simulator();
+}
+
+}  // namespace conformance

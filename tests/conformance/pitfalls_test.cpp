@@ -1,0 +1,260 @@
+// Products that other matrix libraries have got wrong. Their faults with threads, processes and CUDA graphs
+// are in process_test.cpp and cuda_test.cpp.
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "harness/test.hpp"
+
+namespace conformance {
+namespace {
+
+// For batches too large for a reference: A is all ones, and B is too but for its last matrix, which is twos.
+void check_last_matrix(const Device& device, int64_t batch, int64_t m, int64_t n, int64_t k) {
+    const Tensor a = device.filled(BMM_F32, {batch, m, k}, 1), b = device.filled(BMM_F32, {batch, k, n}, 1);
+    must(bmm_tensor_fill(device.stream(), view(b, (batch - 1) * k * n, {k, n}).get(), 2));
+    const Tensor c = device.zeros(BMM_F32, {batch, m, n});
+    CHECK_OK(matmul(device, a, b, c));
+    for (const int64_t item : {int64_t{0}, batch / 2, batch - 2, batch - 1}) {
+        const auto sum = static_cast<double>(item == batch - 1 ? 2 * k : k);
+        CHECK_EQ(device.values(view(c, item * m * n, {m, n})), Values(m * n, sum));
+    }
+}
+
+// Addresses of which a test touches only a few pages. Null if there is no room; the simulator would fill them
+// all.
+std::shared_ptr<char> sparse_memory(const Device& device, int64_t bytes) {
+    if (!device.is_gpu()) {
+        void* mapped =
+            mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (mapped == MAP_FAILED) return nullptr;
+        return {static_cast<char*>(mapped), [=](char* start) { munmap(start, bytes); }};
+    }
+    bmm_tensor* tensor = nullptr;
+    if (device.is_simulated() || bmm_tensor_create(device.stream(), BMM_I8, 1, &bytes, &tensor) != BMM_OK)
+        return nullptr;
+    return {static_cast<char*>(bmm_tensor_data(tensor)), [=](char*) { bmm_tensor_release(tensor); }};
+}
+
+// Calls `visit` after the product has run on each kernel that takes it, and on the library's own choice.
+void on_each_kernel(const Device& device, Product& product, const std::function<void()>& visit) {
+    std::vector<std::string> kernels = device.kernels();
+    kernels.emplace_back();
+    for (const std::string& kernel : kernels) {
+        product.force(kernel);
+        const bmm_status status = product.call();
+        if (status == BMM_ERROR_UNSUPPORTED && !kernel.empty()) continue;
+        INFO("kernel ", std::string(bmm_last_kernel()));
+        check_outcome(product, status);
+        if (visit) visit();
+        product.upload();
+    }
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("products" * unless_one_kernel());
+
+TEST_CASE("a broadcast left operand fills the whole batch") {
+    FOR_EACH_DEVICE(device) {
+        const Tensor ones = device.filled(BMM_F32, {32, 32, 32}, 1), c = device.zeros(BMM_F32, {32, 32, 32});
+        CHECK_OK(matmul(device, view(ones, 0, {32, 32, 32}, {0, 32, 1}), ones, c));
+        CHECK_EQ(device.values(c), Values(32768, 32));
+    }
+}
+
+TEST_CASE("reversed inputs and an output without a unit stride act as if contiguous") {
+    Case spec{.m = 3, .n = 6, .k = 2, .batch = {1}, .a = {.transposed = true}, .c = {.step = 2}, .beta = 1};
+    check_everywhere(spec);
+    spec.a.reversed = spec.b.reversed = 3;
+    check_everywhere(spec);
+}
+
+TEST_CASE("a strided batch equals a loop of single calls, in both layouts and each instruction set") {
+    for (const Device& under_test : devices()) {
+        for (const Device& device : variants_of(under_test.name())) {
+            for (const int64_t size : {2, 128}) {
+                for (const unsigned order : {0, 7}) {
+                    Case spec{.form = Form::kGemmStrided,
+                              .types = all(BMM_F64),
+                              .m = size,
+                              .n = size,
+                              .k = size,
+                              .batch = {2},
+                              .data = Data::kExact};
+                    spec.order(order);
+                    spec.pad(Padding::kAligned);
+                    Product product(device, spec);
+                    const Bytes batched = check(product);
+                    product.upload();
+                    const int64_t ld = size + 2;
+                    for (int64_t item = 0; item < 2; ++item) {
+                        const auto matrix = [&](const Array& array) {
+                            return reinterpret_cast<double*>(array.address({item}));
+                        };
+                        CHECK_OK(bmm_dgemm(device.stream(), order == 0 ? BMM_ROW_MAJOR : BMM_COL_MAJOR,
+                                           BMM_NO_TRANS, BMM_NO_TRANS, size, size, size, 1,
+                                           matrix(product.a()), ld, matrix(product.b()), ld, 0,
+                                           matrix(product.c()), ld));
+                    }
+                    CHECK((product.bits() == batched));
+                }
+            }
+        }
+    }
+}
+
+TEST_CASE("no kernel reads a stage past the end of k") {
+    FOR_EACH_DEVICE(device) {
+        Case spec{.m = device.scaled(200, 40), .n = device.scaled(208, 48)};
+        spec.pad(Padding::kAligned);
+        for (spec.k = 104; spec.k > 64; spec.k -= device.scaled(3, 36)) {
+            Product product(device, spec);
+            on_each_kernel(device, product, nullptr);
+        }
+        if (!wants_large(device)) continue;
+        spec.m = 4096, spec.k = 104;
+        Product product(device, spec);
+        on_each_kernel(device, product, nullptr);
+    }
+}
+
+TEST_CASE("one tensor as A, B and C is refused, and keeps its data") {
+    FOR_EACH_DEVICE(device) {
+        const Tensor tensor = device.tensor(BMM_F32, {2, 2}, {1, 2, 3, 4});
+        CHECK_INVALID(matmul(device, tensor, tensor, tensor), "overlap");
+        CHECK_EQ(device.values(tensor), Values{1, 2, 3, 4});
+    }
+}
+
+TEST_CASE("NaN in fresh memory does not survive a zero beta") {
+    check_everywhere({.batch = {1}});
+    check_everywhere({.form = Form::kGemv});
+    check_everywhere({.form = Form::kGemv, .m = 100, .k = 3000});
+    check_everywhere({.m = 20, .n = 20, .k = 4096, .split_k = 4});
+}
+
+TEST_CASE("a batch may be longer than a grid's second dimension") {
+    FOR_EACH_DEVICE(device) {
+        const bool whole = wants_large(device);
+        for (int64_t batch = device.scaled(65535, 65537); batch <= 65537; ++batch) {
+            check_last_matrix(device, batch, whole ? 225 : device.scaled(9, 1), 1, device.scaled(4, 2));
+        }
+    }
+}
+
+TEST_CASE("offsets may pass 32 bits") {
+    FOR_EACH_DEVICE(device) {
+        if (wants_large(device)) check_last_matrix(device, 8209, 512, 512, 1);
+        const std::shared_ptr<char> memory = sparse_memory(device, (int64_t{1} << 33) + (1 << 20));
+        if (!memory) {
+            skip("there is no room for 8 GB of addresses");
+            continue;
+        }
+        for (const int64_t size : {2, 40}) {
+            for (const Shape& strides : {Shape{(int64_t{1} << 31) + 64, 128, 1},
+                                         Shape{128, (int64_t{1} << 31) / (size - 1) / 4 * 4 + 4, 1}}) {
+                const auto operand = [&](int64_t first, double value) {
+                    Tensor tensor = device.wrap(memory.get() + 4 * first, BMM_F32, {2, size, size}, strides);
+                    must(bmm_tensor_fill(device.stream(), tensor.get(), value));
+                    return tensor;
+                };
+                const Tensor a = operand(0, 2), b = operand(40, 3), c = operand(80, kNaN);
+                CHECK_OK(matmul(device, a, b, c));
+                CHECK_EQ(device.values(c), Values(2 * size * size, 6.0 * static_cast<double>(size)));
+            }
+        }
+    }
+}
+
+TEST_CASE("pointer-array entries need only an element's alignment, in fast modes too") {
+    FOR_EACH_DEVICE(device) {
+        for (const bmm_dtype type : {BMM_F16, BMM_F32}) {
+            Case spec{.form = Form::kPointersEx, .types = all(type), .m = 8, .n = 8, .k = 8, .batch = {3}};
+            spec.precision = BMM_PRECISION_TF32;
+            spec.pad(Padding::kShifted);
+            Product product(device, spec);
+            on_each_kernel(device, product, nullptr);
+        }
+    }
+}
+
+TEST_CASE("odd f16 sizes and batch strides do not fault") {
+    FOR_EACH_DEVICE(device) {
+        for (const Padding padding : {Padding::kNone, Padding::kOddBatch}) {
+            Case spec{.types = all(BMM_F16), .m = 2, .n = 4, .k = 3, .batch = {3}};
+            spec.pad(padding);
+            Product product(device, spec);
+            on_each_kernel(device, product, nullptr);
+        }
+    }
+}
+
+TEST_CASE("f32 is not rounded to TF32 by default") {
+    FOR_EACH_DEVICE(device) {
+        Product product(device, {.m = 64, .n = 64, .k = 64, .batch = {2}, .data = Data::kExact});
+        product.a().assign([](int64_t, int64_t, int64_t) { return 1024.5; });
+        product.b().assign([](int64_t, int64_t row, int64_t column) { return row == column ? 1.0 : 0.0; });
+        product.upload();
+        on_each_kernel(device, product, nullptr);
+    }
+}
+
+TEST_CASE("an fp8 sum keeps small terms after a large one") {
+    FOR_EACH_DEVICE(device) {
+        const int64_t size = device.scaled(64, 24);
+        Product product(device, {.types = {BMM_F8E4M3, BMM_F8E4M3, BMM_F32},
+                                 .m = size,
+                                 .n = size,
+                                 .k = 4096,
+                                 .b = {.transposed = true},
+                                 .split_k = 1});
+        product.a().assign([](int64_t, int64_t, int64_t k) { return k == 0 ? 256.0 : 1.0; });
+        product.b().assign([](int64_t, int64_t k, int64_t) { return k == 0 ? 256.0 : 1.0; });
+        product.upload();
+        on_each_kernel(device, product, [&] {
+            const Values sums = device.values(device.wrap(product.c().address(), BMM_F32, {size, size}));
+            CHECK(std::all_of(sums.begin(), sums.end(),
+                              [](double sum) { return std::abs(sum - 69631) <= 128; }));
+        });
+    }
+}
+
+TEST_CASE("in batch-invariant mode, a row keeps its bits when more rows come with it") {
+    FOR_EACH_DEVICE(device) {
+        Case spec{.types = all(BMM_BF16), .n = device.scaled(512, 64), .k = 4096, .invariant = BMM_ON};
+        const Bytes alone = check(device, spec);
+        spec.m = 8;
+        CHECK(std::equal(alone.begin(), alone.end(), check(device, spec).begin()));
+    }
+}
+
+TEST_CASE("i8 takes few rows and widths that 4 does not divide") {
+    FOR_EACH_DEVICE(device) {
+        const int64_t n = wants_large(device) ? 51866 : device.scaled(1866, 66);
+        check(device, {.types = {BMM_I8, BMM_I8, BMM_I32}, .m = 24, .n = n, .k = 1280});
+    }
+}
+
+// Their speed is bmm-bench's to show. Here: they are right, and take the route that makes them fast.
+TEST_CASE("huge batches of tiny products, and a broadcast operand, stay off the generic kernel") {
+    FOR_EACH_DEVICE(device) {
+        const bool whole = wants_large(device);
+        const int64_t points = whole ? 1000000 : device.scaled(5000, 300),
+                      size = whole ? 4096 : device.scaled(512, 128);
+        check(device, {.m = 3, .n = 1, .k = 3, .batch = {12, points}, .a = {.shared = 1}});
+        CHECK_FALSE(contains(bmm_last_kernel(), "generic"));
+
+        check(device, {.m = size, .n = 1, .k = size, .batch = {192}, .a = {.shared = 1}});
+        const std::string batched = bmm_last_kernel();
+        CHECK_FALSE(contains(batched, "generic"));
+        Case single{.m = size, .n = 192, .k = size};
+        single.order(6);
+        check(device, single);
+        CHECK_EQ(batched, bmm_last_kernel());
+    }
+}
+
+TEST_SUITE_END();
+
+}  // namespace conformance

@@ -1,0 +1,39 @@
+// Random combinations of types, sizes, layouts and options, on whichever kernel the library chooses.
+#include "harness/features.hpp"
+#include "harness/test.hpp"
+
+namespace conformance {
+
+TEST_SUITE_BEGIN("products" * unless_one_kernel());
+
+TEST_CASE("random combinations of options are right") {
+    const uint64_t first_seed = 1000000 * std::stoull("0" + setting("BMM_TEST_SEED"));
+    for (const Device& under_test : devices()) {
+        for (const Device& device : variants_of(under_test.name())) {
+            for (int64_t i = 0; i < device.scaled(1500, 300); ++i) {
+                check(device, random_case(first_seed + i, i % 10 == 0 ? device.scaled(160, 80) : 48));
+            }
+        }
+    }
+}
+
+TEST_CASE("a GPU is complete without cuBLAS") {
+    const Environment without("BMM_CUBLAS", "off");
+    FOR_EACH_DEVICE(under_test) {
+        if (!under_test.is_gpu()) continue;
+        const Device device(under_test.name());
+        for (const Types types :
+             {all(BMM_F32), all(BMM_F64), all(BMM_F16), all(BMM_C64), Types{BMM_I8, BMM_I8, BMM_I32}}) {
+            const int64_t size = device.scaled(768, 128);
+            check(device, {.types = types, .m = size, .n = size, .k = size, .data = Data::kExact});
+            CHECK_FALSE(contains(bmm_last_kernel(), "cublas"));
+        }
+        CHECK_UNSUPPORTED(Product(device, {.m = 64, .n = 64, .k = 64, .kernel = "cublas"}).call(), "cuBLAS");
+        return;
+    }
+    skip("there is no GPU");
+}
+
+TEST_SUITE_END();
+
+}  // namespace conformance
