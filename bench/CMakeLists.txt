@@ -8,12 +8,24 @@ add_library(bmm_bench_objects OBJECT
 target_link_libraries(bmm_bench_objects
     PUBLIC bmm_bench_shapes Threads::Threads ${CMAKE_DL_LIBS}
     PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_compile_definitions(bmm_bench_objects PRIVATE BMM_BENCH_CUDA=0)
+target_compile_definitions(bmm_bench_objects PRIVATE BMM_BENCH_CUDA=$<BOOL:${BMM_WITH_CUDA}>)
+if(BMM_WITH_CUDA)
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+    target_sources(bmm_bench_objects PRIVATE
+        gpu/bare_launch.cu gpu/cublas_lt.cpp gpu/cublas_peer.cpp gpu/cublas_plan.cpp gpu/gpu_platform.cpp)
+    target_include_directories(bmm_bench_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
 
 # Only the timed loops repay the optimiser's time, and the ceilings need it in every build type.
+set_source_files_properties(gpu/cublas_lt.cpp gpu/cublas_peer.cpp gpu/gpu_platform.cpp PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(arguments.cpp main.cpp measure.cpp report_json.cpp report_table.cpp
                             PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(cpu/ceilings.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 add_executable(bmm-bench)
-target_link_libraries(bmm-bench PRIVATE bmm_bench_objects bmm::bmm)
+target_link_libraries(bmm-bench PRIVATE bmm_bench_objects bmm::bmm ${BMM_CUDA_RUNTIME})
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+    add_subdirectory(tests)
+endif()

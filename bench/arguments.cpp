@@ -26,7 +26,7 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
         ->check(CLI::Range(1, 4096));
     app.add_option("-k,--kernel", measure.kernel, "Force this kernel");
     app.add_flag("--every-kernel", measure.every_kernel,
-                 "Also find libbmm's best kernel by trial (always, on a GPU)");
+                 "Also find libbmm's best kernel by trial (the default on a GPU)");
     app.add_option("--peers", arguments.peer_prefix,
                    "A prefix whose lib/ has the CPU peers; default: the system's")
         ->envname("BMM_PEERS")

@@ -113,7 +113,7 @@ void measure_regimes(const std::vector<Regime>& regimes, int64_t threads, const 
                      std::vector<Run>& runs) {
     const Context context = open_context(arguments.device, threads, arguments.tuning_file);
     MeasureOptions options = arguments.measure;
-    options.every_kernel |= !is_cpu(context) && options.kernel.empty();
+    options.every_kernel |= !is_cpu(context) && options.kernel.empty() && !options.tune;
     const auto save = [&] {
         if (!arguments.json_file.empty()) write_json(arguments.json_file, runs, options);
         if (options.tune) check(bmm_context_save_tuning(context.get(), nullptr));
@@ -125,9 +125,10 @@ void measure_regimes(const std::vector<Regime>& regimes, int64_t threads, const 
                     bmm_context_model(context.get()),
                     bmm_context_threads(context.get()),
                     platform->peers(),
-                    platform->figures(),
+                    {},
                     {}});
     Run& run = runs.back();
+    if (options.seconds > 0) run.figures = platform->figures();
     print_heading(run);
     size_t done = 0, total = 0;
     for (const Regime& regime : regimes) total += regime.cases.size();

@@ -12,6 +12,9 @@
 namespace bench {
 namespace {
 
+// Past this, trying the kernel that accepts everything would take most of the run.
+constexpr double kMaxGenericFlops = 1e10;
+
 bool is_ours(const std::string& contestant) {
     return contestant == kLibbmm || contestant == kBestOwn || contestant == kBaseline;
 }
@@ -26,6 +29,7 @@ Entry libbmm_entry(Platform& platform, Workload& workload, const char* contestan
 // Runs each candidate once on poisoned output, and adds those that are right to `entries`.
 void qualify(Workload& workload, std::vector<Entry> candidates, std::vector<Entry>& entries, Result& result) {
     const Checker checker(workload);
+    bool written = true;
     for (Entry& entry : candidates) {
         const bool ours = is_ours(entry.contestant);
         const auto report = [&](std::vector<std::string>& list, const std::string& cause) {
@@ -33,7 +37,8 @@ void qualify(Workload& workload, std::vector<Entry> candidates, std::vector<Entr
                                        entry.method, cause));
         };
         try {
-            if (entry.contestant != kMover) workload.restart();
+            if (std::exchange(written, true)) workload.poison();
+            workload.rewind();
             entry.seconds = std::max(entry.time({}), 1e-9);
             if (ours) entry.method = bmm_last_kernel();
             if (const auto fault = entry.contestant == kMover ? std::nullopt : checker.find_fault()) {
@@ -42,6 +47,7 @@ void qualify(Workload& workload, std::vector<Entry> candidates, std::vector<Entr
                 entries.push_back(std::move(entry));
             }
         } catch (const Refusal& refusal) {
+            written = !ours;
             if (entry.contestant == kLibbmm) report(result.notes, refusal.what());
         } catch (const std::runtime_error& error) {
             report(ours ? result.faults : result.notes, error.what());
@@ -54,8 +60,10 @@ std::vector<Entry> candidates(Platform& platform, Workload& workload, bool with_
     std::vector<Entry> entries{libbmm_entry(platform, workload, kLibbmm, options.kernel)};
     if (options.every_kernel) {
         for (const std::string& kernel : kernel_names(bmm_stream_context(platform.stream()))) {
-            if (!kernel.starts_with("cublas"))
-                entries.push_back(libbmm_entry(platform, workload, kBestOwn, kernel));
+            const bool hopeless =
+                kernel.starts_with("generic") && workload.layout().flops() > kMaxGenericFlops;
+            if (hopeless || kernel.starts_with("cublas")) continue;
+            entries.push_back(libbmm_entry(platform, workload, kBestOwn, kernel));
         }
     }
     for (Entry& entry : platform.peer_entries(workload)) {
@@ -102,6 +110,7 @@ void run(Platform& platform, const std::string& against, const MeasureOptions& o
     for (const Entry& entry : entries) {
         const double flops = entry.contestant == kBaseline ? baseline_flops : result.flops;
         const Timing timing{entry.method, entry.seconds, flops / entry.seconds * 1e-9};
+        result.methods.emplace_back(entry.contestant, timing);
         Timing& best = result.timings.try_emplace(entry.contestant, timing).first->second;
         if (timing.seconds < best.seconds) best = timing;
     }

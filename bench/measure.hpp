@@ -33,6 +33,7 @@ struct Result {
     Case measured;
     double flops = 0, bytes = 0;
     std::map<std::string, Timing> timings;  // each contestant's best; without libbmm if it did not run
+    std::vector<std::pair<std::string, Timing>> methods;  // all that raced
     double ceiling_seconds = 0;
     std::optional<double> ratio;      // libbmm's speed over what the regime is against
     std::optional<double> share;      // and over the ceiling

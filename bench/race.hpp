@@ -15,6 +15,12 @@ struct Sample {
     bool warm_up = false;  // make one untimed call first
 };
 
+// One way in which a peer can do a job.
+struct Method {
+    std::string name;
+    std::function<void()> call;
+};
+
 struct Entry {
     std::string contestant;  // a library; it may enter several methods
     std::string method;

@@ -24,6 +24,11 @@ Json describe(const Result& result) {
         timings[contestant] = {
             {"method", timing.method}, {"seconds", timing.seconds}, {"gflops", timing.gflops}};
     }
+    Json methods = Json::array();
+    for (const auto& [contestant, timing] : result.methods) {
+        methods.push_back(
+            {{"contestant", contestant}, {"method", timing.method}, {"seconds", timing.seconds}});
+    }
     return {{"shape", to_string(shape)},
             {"baseline", result.measured.baseline ? Json(to_string(*result.measured.baseline)) : Json()},
             {"batch", shape.products()},
@@ -34,6 +39,7 @@ Json describe(const Result& result) {
             {"flops", result.flops},
             {"bytes", result.bytes},
             {"timings", timings},
+            {"methods", methods},
             {"ceiling_seconds", result.ceiling_seconds},
             {"ratio", or_null(result.ratio)},
             {"share", or_null(result.share)},

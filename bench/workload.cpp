@@ -11,10 +11,6 @@ namespace {
 // Keeps each copy as well aligned as the first.
 constexpr int64_t kCopyAlignment = 256;
 
-bmm_transpose transpose(bool transposed) {
-    return transposed ? BMM_TRANS : BMM_NO_TRANS;
-}
-
 }  // namespace
 
 Workload::Workload(Platform& platform, const Shape& shape, uint64_t seed)
@@ -44,32 +40,11 @@ Workload::Workload(Platform& platform, const Shape& shape, uint64_t seed)
     if (shape.grouped) prepare_pointer_arrays();
 }
 
-BlasCall Workload::blas_call() const {
-    const Shape& shape = layout_.shape;
-    const int64_t batch = shape.batch.empty() ? 1 : shape.batch.back();
-    const Product first = layout_.product(0);
-    const Product second = layout_.product(batch > 1 ? 1 : 0);
-    return {shape.a_type,
-            transpose(shape.trans_a),
-            transpose(shape.trans_b),
-            first.m,
-            first.n,
-            first.k,
-            first.a.leading,
-            first.b.leading,
-            first.c.leading,
-            second.a.offset,
-            second.b.offset,
-            second.c.offset,
-            batch};
-}
-
-void Workload::restart() {
+void Workload::poison() {
     const bool is_integer = element(layout_.c.dtype).epsilon == 0;
-    const double poison =
+    const double value =
         is_integer ? std::numeric_limits<int32_t>::max() : std::numeric_limits<double>::quiet_NaN();
-    check(bmm_tensor_fill(stream_, first().c.get(), poison));
-    turn_ = 0;
+    check(bmm_tensor_fill(stream_, first().c.get(), value));
 }
 
 void Workload::prepare_pointer_arrays() {
@@ -110,7 +85,7 @@ bmm_matmul_options Workload::options(const std::string& kernel) const {
 
 template <typename T>
 std::function<void()> Workload::blas_form(auto single, auto batched) {
-    return [this, single, batched, call = blas_call()] {
+    return [this, single, batched, call = blas_call(layout_, 0)] {
         const Operands& operands = next();
         const auto* a = static_cast<const T*>(operands.a_data);
         const auto* b = static_cast<const T*>(operands.b_data);
@@ -127,9 +102,9 @@ std::function<void()> Workload::grouped_form(const std::string& kernel) {
     const Shape& shape = layout_.shape;
     std::vector<bmm_gemm_group> groups;
     for (int64_t i = 0; i < shape.products(); ++i) {
-        const Product product = layout_.product(i);
-        groups.push_back({transpose(shape.trans_a), transpose(shape.trans_b), product.m, product.n, product.k,
-                          product.a.leading, product.b.leading, product.c.leading, 1, 1, 0, 0, 0});
+        const BlasCall call = blas_call(layout_, i);
+        groups.push_back({call.trans_a, call.trans_b, call.m, call.n, call.k, call.lda, call.ldb, call.ldc, 1,
+                          1, 0, 0, 0});
     }
     return [this, &shape, kernel, groups] {
         const PointerArrays arrays = pointer_arrays(next());
@@ -158,7 +133,7 @@ std::function<void()> Workload::libbmm_call(const std::string& kernel) {
 }
 
 bool Workload::tune() {
-    if (layout_.shape.is_ragged() || layout_.shape.grouped) return false;
+    if (layout_.shape.has_groups()) return false;
     const bmm_matmul_options chosen = options("");
     check(bmm_matmul_tune(stream_, 1, first().a.get(), first().b.get(), 0, first().c.get(), &chosen));
     return true;

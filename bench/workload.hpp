@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "blas_call.hpp"
 #include "library.hpp"
 #include "platform.hpp"
 #include "shapes/layout.hpp"
@@ -24,16 +25,6 @@ struct PointerArrays {
     void* const* c;
 };
 
-// The arguments of a row-major strided-batched BLAS call, apart from the pointers.
-struct BlasCall {
-    bmm_dtype dtype;
-    bmm_transpose trans_a, trans_b;
-    int64_t m, n, k;
-    int64_t lda, ldb, ldc;
-    int64_t stride_a, stride_b, stride_c;
-    int64_t batch;
-};
-
 class Workload {
 public:
     Workload(Platform& platform, const Shape& shape, uint64_t seed);
@@ -42,8 +33,6 @@ public:
     bmm_stream* stream() const { return stream_; }
     const bmm_tensor* bias() const { return bias_.get(); }
     const bmm_tensor* scale_b() const { return scale_b_.get(); }
-    // Describes the first run of products along the last batch dimension.
-    BlasCall blas_call() const;
 
     Operands& first() { return copies_.front(); }
     Operands& next() {
@@ -51,8 +40,10 @@ public:
         turn_ = turn_ + 1 == copies_.size() ? 0 : turn_ + 1;
         return operands;
     }
-    // Poisons the first output, and makes the next call write it.
-    void restart();
+    // Makes the next call use the first set.
+    void rewind() { turn_ = 0; }
+    // Fills the first output with a value that no product gives.
+    void poison();
 
     // Uploads every copy's pointer arrays; `pointer_arrays` needs it.
     void prepare_pointer_arrays();

@@ -34,25 +34,6 @@ struct Cblas {
     }
 };
 
-// A product with one row or one column, as y = op(matrix) x.
-struct GemvCall {
-    bool matrix_is_a;
-    int transpose, rows, columns, leading, x_step, y_step;
-};
-
-GemvCall as_gemv(const BlasCall& call) {
-    const bool matrix_is_a = call.n == 1;
-    const bool transposed = matrix_is_a ? call.trans_a == BMM_TRANS : call.trans_b == BMM_NO_TRANS;
-    const int64_t length = matrix_is_a ? call.m : call.n;
-    return {matrix_is_a,
-            transposed ? BMM_TRANS : BMM_NO_TRANS,
-            static_cast<int>(transposed ? call.k : length),
-            static_cast<int>(transposed ? length : call.k),
-            static_cast<int>(matrix_is_a ? call.lda : call.ldb),
-            1,
-            static_cast<int>(matrix_is_a ? call.ldc : 1)};
-}
-
 class BlasPeer : public Peer {
 public:
     // The batched calls are used for products of more than `batched_above` terms.
@@ -82,7 +63,7 @@ private:
     std::vector<Method> typed_methods(const Job& job, const std::string& letter) {
         std::vector<Method> methods;
         add_gemm<T>(job, "cblas_" + letter + "gemm", methods);
-        if (job.call.m == 1 || job.call.n == 1) add_gemv<T>(job, "cblas_" + letter + "gemv", methods);
+        if (is_gemv(job.call)) add_gemv<T>(job, "cblas_" + letter + "gemv", methods);
         if (job.call.batch > 1 && !threaded_) add_jit<T>(job, letter + "gemm", methods);
         return methods;
     }
@@ -123,25 +104,26 @@ private:
     void add_gemv(Job job, const std::string& name, std::vector<Method>& methods) {
         using Blas = Cblas<T>;
         const GemvCall form = as_gemv(job.call);
+        const int transpose = form.transposed ? BMM_TRANS : BMM_NO_TRANS;
         if (!form.matrix_is_a) {
             std::swap(job.a, job.b);
             std::swap(job.call.stride_a, job.call.stride_b);
         }
         methods.push_back(
-            {loop_name(name), [this, job, form, gemv = library_.get<typename Blas::Gemv>(name)] {
+            {loop_name(name), [this, job, form, transpose, gemv = library_.get<typename Blas::Gemv>(name)] {
                  for_each_product<T>(team_, job, [&](const T* matrix, const T* x, T* y) {
-                     gemv(BMM_ROW_MAJOR, form.transpose, form.rows, form.columns, Blas::scalar(1), matrix,
-                          form.leading, x, form.x_step, Blas::scalar(0), y, form.y_step);
+                     gemv(BMM_ROW_MAJOR, transpose, form.rows, form.columns, Blas::scalar(1), matrix,
+                          form.leading, x, 1, Blas::scalar(0), y, form.y_step);
                  });
              }});
         auto* batched = library_.find<typename Blas::GemvBatch>(name + "_batch_strided");
         if (batched == nullptr || !wants_batched_call(job)) return;
-        methods.push_back({name + "_batch_strided", [job, form, batched] {
-                               batched(BMM_ROW_MAJOR, form.transpose, form.rows, form.columns,
-                                       Blas::scalar(1), reinterpret_cast<T*>(job.a), form.leading,
-                                       job.call.stride_a, reinterpret_cast<T*>(job.b), form.x_step,
-                                       job.call.stride_b, Blas::scalar(0), reinterpret_cast<T*>(job.c),
-                                       form.y_step, job.call.stride_c, job.call.batch);
+        methods.push_back({name + "_batch_strided", [job, form, transpose, batched] {
+                               batched(BMM_ROW_MAJOR, transpose, form.rows, form.columns, Blas::scalar(1),
+                                       reinterpret_cast<T*>(job.a), form.leading, job.call.stride_a,
+                                       reinterpret_cast<T*>(job.b), 1, job.call.stride_b, Blas::scalar(0),
+                                       reinterpret_cast<T*>(job.c), form.y_step, job.call.stride_c,
+                                       job.call.batch);
                            }});
     }
 

@@ -36,13 +36,17 @@ template <int kBytes>
 
 constexpr int64_t kBlock = 128;
 
+int64_t blocks_of(const Job& job) {
+    return std::max({job.a_bytes, job.b_bytes, job.c_bytes}) / kBlock;
+}
+
 // Walks the three operands together, as a batch of products does. `begin` and `end` count blocks of the
 // largest.
 template <int kBytes>
 [[gnu::always_inline]] inline void move(const Job& job, int64_t begin, int64_t end) {
     using Words = typename Simd<kBytes>::Words;
     constexpr int64_t kBlocksPerTurn = 8;
-    const double blocks = std::max({job.a_bytes, job.b_bytes, job.c_bytes}) / kBlock;
+    const auto blocks = static_cast<double>(blocks_of(job));
     char* const bases[] = {job.a, job.b, job.c};
     const double rates[] = {job.a_bytes / blocks, job.b_bytes / blocks, job.c_bytes / blocks};
     int64_t done[3];
@@ -107,7 +111,7 @@ public:
     std::string version() override { return loops_.name; }
 
     std::vector<Method> methods(const Job& job) override {
-        const int64_t blocks = std::max({job.a_bytes, job.b_bytes, job.c_bytes}) / kBlock;
+        const int64_t blocks = blocks_of(job);
         if (blocks == 0) return {};
         return {{loops_.name, [this, job, blocks] {
                      team_.spread(blocks, [&](int64_t begin, int64_t end) { loops_.move(job, begin, end); });

@@ -120,7 +120,7 @@ public:
         const auto bytes = [](const OperandLayout& operand) {
             return operand.elements * element(operand.dtype).bytes;
         };
-        const Job job{workload.blas_call(),
+        const Job job{blas_call(layout, 0),
                       layout.shape.is_plain_blas(),
                       static_cast<char*>(operands.a_data),
                       static_cast<char*>(operands.b_data),

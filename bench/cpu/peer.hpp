@@ -19,11 +19,6 @@ struct Job {
     int64_t a_bytes, b_bytes, c_bytes;
 };
 
-struct Method {
-    std::string name;
-    std::function<void()> call;
-};
-
 class Peer {
 public:
     virtual ~Peer() = default;

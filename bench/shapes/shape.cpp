@@ -120,7 +120,7 @@ void apply_word(const std::string& word, Shape& shape) {
 void check_combination(const Shape& shape) {
     const bool rearranged = shape.share_a || shape.share_b || shape.interleave_c;
     if (rearranged && shape.batch.empty()) refuse("share-a, share-b and interleave-c need a batch");
-    if (!shape.is_ragged() && !shape.grouped) return;
+    if (!shape.has_groups()) return;
     if (shape.batch.size() != 1 || shape.batch[0] > kMaxGroups) {
         refuse("ragged, skewed and grouped need one batch size, of at most {}", kMaxGroups);
     }
@@ -138,7 +138,7 @@ int64_t Shape::products() const {
 bool Shape::is_plain_blas() const {
     const bool blas_type = a_type == BMM_F32 || a_type == BMM_F64 || is_complex(a_type);
     return blas_type && b_type == a_type && c_type == a_type && batch.size() <= 1 && !has_epilogue() &&
-           !is_ragged() && !grouped;
+           !has_groups();
 }
 
 Shape parse_shape(std::string_view text) {

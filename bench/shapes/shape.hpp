@@ -29,6 +29,7 @@ struct Shape {
 
     int64_t products() const;
     bool is_ragged() const { return ragged || skewed; }
+    bool has_groups() const { return is_ragged() || grouped; }
     bool has_epilogue() const { return bias_relu || scale_b; }
     // Whether one s, d, c or z strided-batched BLAS call can do it.
     bool is_plain_blas() const;

@@ -4,7 +4,7 @@ if(BMM_BENCH)
     set(installed_bench ${CMAKE_INSTALL_BINDIR}/bmm-bench)
     set(programs $<TARGET_FILE:bmm-bench>)
 endif()
-if(CMAKE_CUDA_RUNTIME_LIBRARY MATCHES "^(Shared|SHARED|shared)$")
+if(BMM_CUDA_RUNTIME STREQUAL "CUDA::cudart")
     set(also_needed cudart)
 endif()
 

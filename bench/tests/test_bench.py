@@ -1,0 +1,217 @@
+"""Tests of bmm-bench. CTest sets BENCH to the program, and FAULTY_PREFIX to where faulty.c was built."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+
+# Between them, these use every word of the grammar.
+EVERY_KIND = [
+    "3x5x7x9 f64 TN misaligned",
+    "3x5x7x9 c64 TT",
+    "3x5x1x9 c128 NN share-a",
+    "2x3x8x8x16 f16 NT share-b interleave-c",
+    "2x8x8x16 bf16 c=f32 NN invariant",
+    "8x8x16 i8 NT",
+    "8x8x16 e4m3 NT",
+    "8x8x16 e5m2 c=e4m3 NT",
+    "2x9x33 f32 b=i8 NT bias-relu scale-b",
+    "8x8x16 f32 NN tf32",
+    "8x8x16 f32 NN tf32x3",
+    "4x6x8x8 f32 TN ragged",
+    "9x2x8x8 bf16 NN skewed",
+    "12x9x9x9 f64 NT grouped",
+]
+
+
+class BenchTest(unittest.TestCase):
+    common: tuple[str, ...] = ()
+
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def bench(self, *arguments: str, status: int = 0, **variables: str) -> str:
+        """Returns all that the program printed."""
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("BMM_")}
+        done = subprocess.run(
+            [os.environ["BENCH"], *self.common, *arguments],
+            cwd=self.folder,
+            env=inherited | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        self.assertEqual(done.returncode, status, done.stdout)
+        return done.stdout
+
+    def runs(self, *arguments: str, seconds: str = "0", status: int = 0, **variables: str) -> Any:
+        self.bench("--json=out.json", f"--seconds={seconds}", *arguments, status=status, **variables)
+        return json.loads((self.folder / "out.json").read_text())["runs"]
+
+    def shapes(self, *arguments: str) -> Any:
+        return self.runs(*arguments)[0]["regimes"][0]["shapes"]
+
+    def check_every_kind(self) -> None:
+        shapes = self.shapes(*EVERY_KIND)
+        self.assertEqual([shape["shape"] for shape in shapes], EVERY_KIND)
+        for shape in shapes:
+            self.assertIn("libbmm", shape["timings"], shape)
+            self.assertEqual(shape["notes"] + shape["faults"], [], shape)
+
+    def check_tuning(self) -> None:
+        tuned = self.shapes("--tune", "--tuning-file=tuning.json", "4x16x16x16")[0]
+        (entries,) = json.loads((self.folder / "tuning.json").read_text())["devices"].values()
+        kernel = tuned["timings"]["libbmm"]["method"]
+        self.assertEqual([entry["kernel"] for entry in entries.values()], [kernel])
+        self.assertIn(f"kernel: {kernel}", self.bench("--explain", "--tuning-file=tuning.json", "4x16x16x16"))
+
+
+class OnCpu(BenchTest):
+    common = ("--device=cpu",)
+
+    def test_every_kind_of_shape_is_checked_and_timed(self) -> None:
+        self.check_every_kind()
+
+    def test_tuning_writes_the_kernel_that_then_runs(self) -> None:
+        self.check_tuning()
+
+    def test_ratios_and_their_mean_follow_from_the_timings(self) -> None:
+        runs = self.runs("--threads=1,2", "6x5x4x3", "6x9x1x7 f64 TN", "6x1x9x7 NT", seconds="0.001")
+        self.assertEqual([run["threads"] for run in runs], [1, 2])
+        if not runs[0]["peers"]["OpenBLAS"]["present"]:
+            self.skipTest("OpenBLAS is not installed")
+        (regime,) = runs[1]["regimes"]
+        self.assertEqual((regime["shapes"][0]["flops"], regime["shapes"][0]["bytes"]), (720, 1128))
+        for shape in regime["shapes"]:
+            self.assertEqual(shape["notes"], [])
+            seconds = {name: timing["seconds"] for name, timing in shape["timings"].items()}
+            ours = seconds.pop("libbmm")
+            self.assertAlmostEqual(shape["ratio"], min(seconds.values()) / ours)
+        self.assertAlmostEqual(regime["ratio"], math.prod(s["ratio"] for s in regime["shapes"]) ** (1 / 3))
+
+    def test_a_baseline_is_compared_by_rate(self) -> None:
+        baseline = self.shapes("8x8x8 f16 vs 2x8x8x8")[0]["timings"]["baseline"]
+        self.assertAlmostEqual(baseline["gflops"] * baseline["seconds"] * 1e9, 2048)
+
+    def test_the_seed_chooses_the_random_shapes(self) -> None:
+        def drawn(seed: int) -> list[str]:
+            return [shape["shape"] for shape in self.shapes("-r", "tiny", "--random=8", f"--seed={seed}")][
+                -8:
+            ]
+
+        first = drawn(1)
+        self.assertEqual(first, drawn(1))
+        self.assertNotEqual(first, drawn(2))
+        self.assertEqual(len({shape.split(" ", 1)[1] for shape in first}), 8)
+
+    def test_a_wrong_product_fails_the_run(self) -> None:
+        faulty = f"{os.environ['FAULTY_PREFIX']}/lib/libopenblas.so.0"
+        runs = self.runs("4x4x4", status=1, LD_PRELOAD=faulty, ASAN_OPTIONS="verify_asan_link_order=0")
+        (shape,) = runs[0]["regimes"][0]["shapes"]
+        self.assertEqual(shape["timings"], {})
+        self.assertIn("wrong result: C[0, 0, 0] is 1, not ", shape["faults"][0])
+
+    def test_a_wrong_or_dying_peer_is_left_out(self) -> None:
+        shapes = self.shapes("--peers", os.environ["FAULTY_PREFIX"], "4x4x4 f64", "4x4x4")
+        self.assertEqual([list(shape["timings"]) for shape in shapes], [["libbmm"], ["libbmm"]])
+        self.assertIn("process died", shapes[0]["notes"][0])
+        self.assertIn("wrong result: C[0, 0, 0] is nan", shapes[1]["notes"][0])
+
+    def test_a_forced_kernel_runs_or_says_why_not(self) -> None:
+        self.assertIn("generic_f64", self.bench("--list"))
+        served, refused = self.shapes("--kernel=generic_f64", "9x9x9 f64", "9x9x9 c64")
+        self.assertEqual(served["timings"]["libbmm"]["method"], "generic_f64")
+        self.assertEqual((refused["timings"], len(refused["notes"])), ({}, 1))
+        self.assertIn("no shape could be measured", self.bench("--kernel=generic_f64", "9x9x9 c64", status=1))
+
+    def test_a_file_may_have_a_byte_order_mark_crlf_and_comments(self) -> None:
+        (self.folder / "shapes").write_bytes(
+            b"\xef\xbb\xbf2x3x4\r\n\r\n# note\r\n\t5x6x7  f64 NT # why\r\n1x1x1"
+        )
+        found = [shape["shape"] for shape in self.shapes("--file=shapes")]
+        self.assertEqual(found, ["2x3x4 f32 NN", "5x6x7 f64 NT", "1x1x1 f32 NN"])
+
+    def test_every_bad_line_is_reported_by_number(self) -> None:
+        (self.folder / "shapes").write_bytes(b"2x3x4\n2x3\n\n2x3x4 {}%s\xff\n2x\x003x4\n")
+        printed = self.bench("--file=shapes", status=2)
+        for expected in (
+            "shapes:2: '2x3' has 2 sizes",
+            "shapes:4: unknown word '{}%s",
+            "shapes:5: the line is not",
+        ):
+            self.assertIn(expected, printed)
+        self.assertNotIn("shapes:1:", printed)
+
+    def test_bad_arguments_are_named(self) -> None:
+        for argument, expected in {
+            "4x0x4": "size '0'",
+            "4x4x": "size ''",
+            "4x4x99999999999999999999": "size '99999999999999999999'",
+            "2000000x2000000x1": "more than 2^40",
+            "4x4x4 b=f8": "unknown type 'f8'",
+            "4x4x4 share-a": "need a batch",
+            "2x2x4x4x4 ragged": "one batch size",
+            "4x4x4 vs": "a shape is missing",
+            "--file=absent": "cannot read absent",
+            "--file=.": "cannot read .",
+            "--regime=tinny": "--regime is 'tinny'",
+            "--kernel=none": "--kernel is 'none'",
+            "--threads=0": "--threads",
+            "--seconds=nan": "--seconds",
+            "--tune": "--tuning-file",
+        }.items():
+            with self.subTest(argument):
+                self.assertIn(expected, self.bench(argument, status=2))
+
+    def test_impossible_requests_fail_at_once(self) -> None:
+        self.assertIn("three quarters of memory", self.bench("1000000x1000000x1", status=1))
+        self.assertIn("cannot write absent/out.json", self.bench("--json=absent/out.json", status=1))
+
+
+class OnSimulator(BenchTest):
+    common = ("--device=cuda", "--cache-bytes=4096")
+
+    def test_every_kind_of_shape_is_checked_and_timed(self) -> None:
+        self.check_every_kind()
+
+    def test_tuning_writes_the_kernel_that_then_runs(self) -> None:
+        self.check_tuning()
+
+    def test_a_race_rotates_operands_and_reports_host_time(self) -> None:
+        (run,) = self.runs("2x4x4x4", seconds="0.001")
+        self.assertIn("host time per call, libbmm", run["figures"])
+        (shape,) = run["regimes"][0]["shapes"]
+        self.assertEqual(set(shape["timings"]), {"libbmm", "best own", "cuBLAS"})
+        self.assertNotIn("cublas", shape["timings"]["best own"]["method"])
+
+    def test_each_way_of_calling_cublas_is_right(self) -> None:
+        expected = {
+            "2x3x5x6x7 TN": "cublasGemmStridedBatchedEx",
+            "3x5x6x7 f16 NT": "cublasLtMatmul, algorithm 0",
+            "3x5x1x7 TN": "cublasSgemvStridedBatched",
+            "3x1x6x7 bf16 NT": "cublasTSTgemvStridedBatched",
+            "2x3x5x1x7 f64 interleave-c": "cublasDgemvStridedBatched, 2 calls",
+            "2x3x8x8x8 f16 interleave-c": "cublasGemmBatchedEx",
+            "2x3x5x6x7 NT share-b": "cublasGemmStridedBatchedEx, folded",
+            "2x4x3x1x5 share-a": "cublasGemmStridedBatchedEx, folded",
+            "2x4x3x1x5 TN share-a": "cublasLtMatmul, algorithm 0, folded",
+            "5x6x8x8 bf16 ragged": "cublasGemmGroupedBatchedEx",
+            "5x9x9x9 f64 NT grouped": "cublasGemmGroupedBatchedEx",
+        }
+        for shape, method in zip(self.shapes(*expected), expected.values()):
+            self.assertEqual(shape["notes"], [], shape["shape"])
+            self.assertIn(method, [entry["method"] for entry in shape["methods"]], shape["shape"])
+
+
+if __name__ == "__main__":
+    unittest.main()
