@@ -1,4 +1,5 @@
 // CUTLASS's SIMT GEMM and its cp.async + ldmatrix + mma.sync GEMMs, on shapes with ragged edges.
+#if __has_include(<cutlass/cutlass.h>)  // lint runs without CUTLASS
 #include <cutlass/gemm/device/gemm.h>
 
 #include "cases.hpp"
@@ -41,3 +42,4 @@ std::vector<Case> ampere_cases() {
 }
 
 }  // namespace calibration
+#endif

@@ -1,4 +1,5 @@
 // CUTLASS's warp-specialised TMA + wgmma GEMMs: persistent, in clusters with multicast, with TMA stores.
+#if __has_include(<cutlass/cutlass.h>)  // lint runs without CUTLASS
 #include <cutlass/gemm/device/gemm_universal_adapter.h>
 #include <cutlass/epilogue/collective/collective_builder.hpp>
 #include <cutlass/gemm/collective/collective_builder.hpp>
@@ -70,3 +71,4 @@ std::vector<Case> hopper_cases() {
 }
 
 }  // namespace calibration
+#endif

@@ -1,4 +1,5 @@
 // Single CuTe tiles, for the fragment layouts and swizzles that CUTLASS's ready-made GEMMs leave out.
+#if __has_include(<cutlass/cutlass.h>)  // lint runs without CUTLASS
 #include <cutlass/arch/barrier.h>
 #include <cute/tensor.hpp>
 
@@ -160,3 +161,4 @@ std::vector<Case> tile_cases() {
 }
 
 }  // namespace calibration
+#endif
