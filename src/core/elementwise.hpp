@@ -54,6 +54,13 @@ BMM_INLINE void store(void* data, bmm_dtype type, int64_t at, Complex<double> va
     }
 }
 
+BMM_INLINE void convert_element(void* to, bmm_dtype to_type, const void* from, bmm_dtype from_type) {
+    const bool rounds_twice = from_type == BMM_I64 && to_type != BMM_F64 && to_type != BMM_C128;
+    store(to, to_type, 0,
+          rounds_twice ? Complex<double>{round_to_odd(*static_cast<const int64_t*>(from)), 0}
+                       : load(from, from_type, 0));
+}
+
 // Keeps every bit, as a conversion would not for NaNs and large i64 values.
 BMM_INLINE void move(void* to, const void* from, bmm_dtype type) {
     const auto move_words = [=](auto word) {
@@ -112,12 +119,9 @@ BMM_INLINE void apply(const Elementwise& operation, int64_t index) {
     } else if (source.type == destination.type) {
         elementwise::move(advance(destination.data, source.type, to), advance(source.data, source.type, from),
                           source.type);
-    } else if (source.type == BMM_I64 && destination.type != BMM_F64 && destination.type != BMM_C128) {
-        elementwise::store(destination.data, destination.type, to,
-                           {elementwise::round_to_odd(static_cast<const int64_t*>(source.data)[from]), 0});
     } else {
-        elementwise::store(destination.data, destination.type, to,
-                           elementwise::load(source.data, source.type, from));
+        elementwise::convert_element(advance(destination.data, destination.type, to), destination.type,
+                                     advance(source.data, source.type, from), source.type);
     }
 }
 

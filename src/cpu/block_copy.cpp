@@ -130,7 +130,7 @@ void copy_block(const InstructionSet& isa, Operand from, Operand to, int64_t row
     const MoveKernel converter = isa.converter(from.type, to.type);
     if (converter == nullptr) {
         return for_each_element(from, to, rows, columns, repeat, [&](const char* source, char* target) {
-            elementwise::store(target, to.type, 0, elementwise::load(source, from.type, 0));
+            elementwise::convert_element(target, to.type, source, from.type);
         });
     }
     if (are_adjacent(from.col_stride, columns) && are_adjacent(to.col_stride, columns))
