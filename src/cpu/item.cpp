@@ -36,7 +36,10 @@ Item item_at(const Problem& problem, int64_t index) {
     }
     item = moved(problem, item, index, 0, problem.batch_rank);
     for (int role = kA; role <= kC && problem.has_pointer_arrays(); ++role) {
-        if (item.data[role] != nullptr) item.data[role] = *static_cast<void**>(item.data[role]);
+        if (item.data[role] == nullptr) continue;
+        const int64_t position =
+            static_cast<void**>(item.data[role]) - static_cast<void**>(problem.operand[role].data);
+        item.data[role] = array_entry(problem, static_cast<Role>(role), position);
     }
     return item;
 }
