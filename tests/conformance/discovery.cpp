@@ -2,6 +2,7 @@
 #include "discovery.hpp"
 
 #include <algorithm>
+#include <span>
 #include <sstream>
 
 #include "harness/test.hpp"
@@ -27,16 +28,27 @@ bmm_dtype usual_output(const Types& types) {
     return types.a == BMM_I8 ? BMM_I32 : types.a;
 }
 
+// A refusal throws inside the library, and there are millions of possible probes. So a kernel is asked about
+// further types only at the size that it took first.
+bool is_worth_asking(const KernelProfile& kernel, const Case& spec) {
+    if (kernel.homes.empty()) return true;
+    const Case& home = kernel.homes.front();
+    return home.m == spec.m && home.n == spec.n && home.k == spec.k;
+}
+
+// Removes from `waiting` the kernels that accept the case.
 void offer(const Device& device, const Case& spec, const Feature* feature,
            std::vector<KernelProfile*>& waiting) {
     Case changed = spec;
-    Random random(1);
-    if (waiting.empty() || (feature != nullptr && !feature->apply(changed, random))) return;
     changed.placement = Placement::kScratch;
-    Product product(device, changed);
+    Random random(1);
+    if (feature != nullptr && !feature->apply(changed, random)) return;
+    std::unique_ptr<Product> product;
     std::erase_if(waiting, [&](KernelProfile* kernel) {
-        product.force(kernel->name);
-        const bmm_status status = product.call();
+        if (!is_worth_asking(*kernel, spec)) return false;
+        if (!product) product = std::make_unique<Product>(device, changed);
+        product->force(kernel->name);
+        const bmm_status status = product->call();
         if (status == BMM_ERROR_UNSUPPORTED) {
             const std::string reason = bmm_last_error();
             if (contains(reason, "sm_") || contains(reason, "cuBLAS")) kernel->unavailable = reason;
@@ -50,23 +62,42 @@ void offer(const Device& device, const Case& spec, const Feature* feature,
     });
 }
 
-void search(const Device& device, const std::vector<KernelProfile*>& kernels, const Feature* feature,
-            bool usual_outputs) {
+struct Search {
+    const Feature* feature = nullptr;
+    bool usual_outputs = true;
+    size_t probe_count = probes().size();
+};
+
+void run(const Device& device, const Search& search, const std::vector<KernelProfile*>& kernels) {
     for (const Types& types : legal_types()) {
-        if ((types.c == usual_output(types)) != usual_outputs) continue;
+        if ((types.c == usual_output(types)) != search.usual_outputs) continue;
         for (const bmm_precision precision : {BMM_PRECISION_FULL, BMM_PRECISION_TF32, BMM_PRECISION_TF32X3}) {
             if (precision != BMM_PRECISION_FULL && (types.a != BMM_F32 || types.b != BMM_F32)) continue;
             std::vector<KernelProfile*> waiting = kernels;
-            for (const auto& [regime, size] : probes()) {
+            for (const auto& [regime, size] : std::span(probes()).first(search.probe_count)) {
                 Case spec{.types = types, .m = size.m, .n = size.n, .k = size.k, .precision = precision};
                 if (regime == Regime::kTiny) spec.batch = {5};
                 for (unsigned order = 0; order < 4; ++order) {
                     spec.order(order);
-                    offer(device, spec, feature, waiting);
+                    offer(device, spec, search.feature, waiting);
                 }
             }
         }
     }
+}
+
+// The likeliest to find a kernel first.
+std::vector<Search> searches() {
+    std::vector<Search> list = {Search{}};
+    for (const size_t probe_count : {size_t{1}, probes().size()}) {
+        for (const Feature& feature : features()) {
+            const bool may_be_needed =
+                feature.kind == Feature::Kind::kScales || feature.kind == Feature::Kind::kBatching;
+            if (may_be_needed) list.push_back({.feature = &feature, .probe_count = probe_count});
+        }
+        list.push_back({.usual_outputs = false, .probe_count = probe_count});
+    }
+    return list;
 }
 
 }  // namespace
@@ -88,17 +119,12 @@ std::vector<KernelProfile> discover(const Device& device, const std::vector<std:
     std::vector<KernelProfile> profiles;
     profiles.reserve(kernels.size());
     for (const std::string& name : kernels) profiles.push_back({.name = name, .tile = tile_in(name)});
-    const auto search_for_the_rest = [&](const Feature* feature, bool usual_outputs) {
+    for (const Search& search : searches()) {
         std::vector<KernelProfile*> rest;
         for (KernelProfile& profile : profiles) {
             if (profile.homes.empty() && profile.unavailable.empty()) rest.push_back(&profile);
         }
-        if (!rest.empty()) search(device, rest, feature, usual_outputs);
-    };
-    search_for_the_rest(nullptr, true);
-    search_for_the_rest(nullptr, false);
-    for (const Feature& feature : features()) {
-        if (feature.kind >= Feature::Kind::kScales) search_for_the_rest(&feature, true);
+        if (!rest.empty()) run(device, search, rest);
     }
     return profiles;
 }

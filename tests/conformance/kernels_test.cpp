@@ -29,10 +29,10 @@ Sizes sizes_around(Size tile) {
 // `bound` is the number in the kernel's name, or 0.
 Sizes sizes_in(Regime regime, int64_t bound) {
     const int64_t t = bound != 0 ? bound : 4;
-    const Sizes one_row = {{1, 2, 1},    {1, 7, 5},    {1, 64, 64},   {1, 33, 257}, {1, 129, 31},
-                           {1, 520, 24}, {1, 5, 4133}, {1, 96, 1024}, {1, 1, 2049}};
-    const Sizes few_rows = {{t - 1, 63, 65}, {t, 64, 128}, {t + 1, 65, 33},      {t / 2 + 1, 136, 264},
-                            {t, 9, 1043},    {2, 261, 7},  {t / 2 + 1, 40, 1024}};
+    Sizes one_row = {{1, 2, 1},    {1, 7, 5},    {1, 64, 64},   {1, 33, 257}, {1, 129, 31},
+                     {1, 520, 24}, {1, 5, 4133}, {1, 96, 1024}, {1, 1, 2049}};
+    Sizes few_rows = {{t - 1, 63, 65}, {t, 64, 128}, {t + 1, 65, 33},      {t / 2 + 1, 136, 264},
+                      {t, 9, 1043},    {2, 261, 7},  {t / 2 + 1, 40, 1024}};
     switch (regime) {
         case Regime::kOneRow: return one_row;
         case Regime::kOneColumn: return mirrored(one_row);
@@ -67,12 +67,12 @@ public:
     // Tails in every dimension, in memory that ends where the operands do.
     void run_briefly() {
         Case spec = kernel_.homes.front();
-        attempt(spec, Placement::kAtEnd);
+        attempt(with_what_it_needs(spec), Placement::kAtEnd);
         if (has_tile()) resize(spec, {tile_.m + 1, tile_.n + 1, 5 * tile_.k + 1});
         spec.beta = 1;
         for (const Padding padding : {Padding::kAligned, Padding::kOdd}) {
             spec.pad(padding);
-            attempt(spec, Placement::kAtEnd);
+            attempt(with_what_it_needs(spec), Placement::kAtEnd);
         }
     }
 
@@ -95,12 +95,16 @@ private:
         spec.k = std::max<int64_t>(size.k, 1);
     }
 
+    Case with_what_it_needs(Case spec) {
+        if (kernel_.needs != nullptr) kernel_.needs->apply(spec, random_);
+        return spec;
+    }
+
     Case completed(Case spec, Placement placement) {
         spec.kernel = kernel_.name;
         spec.seed = random_.between(1, 999999);
         spec.placement = placement;
         if (spec.data == Data::kUniform && cases_ % 2 == 0) spec.data = Data::kExact;
-        if (kernel_.needs != nullptr && spec.form == Form::kMatmul) kernel_.needs->apply(spec, random_);
         return spec;
     }
 
@@ -121,7 +125,9 @@ private:
         return true;
     }
 
-    bool attempt(const Case& spec) {
+    bool attempt(const Case& spec) { return attempt_as_it_is(with_what_it_needs(spec)); }
+
+    bool attempt_as_it_is(const Case& spec) {
         using enum Placement;
         return attempt(spec, random_.among({kGuarded, kGuarded, kGuarded, kAtEnd, kAtEnd, kAtStart}));
     }
@@ -295,10 +301,14 @@ private:
                 // Smaller, since splitting lengthens k.
                 if (has_tile() && feature.kind == Feature::Kind::kSumming)
                     resize(spec, {tile_.m - 3, tile_.n, spec.k});
+                // Features apply from the last kind to the first, the needed one among them.
+                const Feature::Kind needed = kernel_.needs != nullptr ? kernel_.needs->kind : feature.kind;
+                if (needed > feature.kind) spec = with_what_it_needs(spec);
                 if (!feature.apply(spec, random_)) continue;
+                if (needed < feature.kind) spec = with_what_it_needs(spec);
                 if (tried < 2) add_companion(spec, feature);
                 applies = true;
-                taken = attempt(spec);
+                taken = attempt_as_it_is(spec);
             }
             if (applies && !taken) refused_features_.insert(feature.name);
         }
@@ -307,7 +317,7 @@ private:
     // The same call gives the same bits; and in batch-invariant mode, so does the library's own choice.
     void run_repeats() {
         for (const bmm_switch invariant : {BMM_OFF, BMM_ON}) {
-            Case spec = completed(bases_.front().spec, Placement::kGuarded);
+            Case spec = completed(with_what_it_needs(bases_.front().spec), Placement::kGuarded);
             spec.data = Data::kUniform;
             spec.invariant = invariant;
             if (has_tile()) spec.k = 3 * tile_.k + 48;

@@ -64,6 +64,8 @@ struct doctest::StringMaker<conformance::Shape> {
 #define CHECK_UNSUPPORTED(call, ...) CHECK_FAILS(call, BMM_ERROR_UNSUPPORTED, __VA_ARGS__)
 
 // Runs the next statement for each device under test, naming the device in any failure.
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `device`
 #define FOR_EACH_DEVICE(device)                                      \
     for (const conformance::Device& device : conformance::devices()) \
         if (INFO("device ", (device).name()); true)
+// NOLINTEND(bugprone-macro-parentheses)
