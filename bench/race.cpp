@@ -11,6 +11,8 @@ constexpr double kSampleSeconds = 1e-3;
 // A call this long needs no warming up, and noise is a small part of it.
 constexpr double kLongCall = 0.03;
 constexpr double kClockResolution = 1e-9;
+// Neighbouring CPUs are likely to share a last-level cache and a memory node.
+constexpr int kCpusInTurn = 2;
 
 double best_of(const std::vector<Entry>& entries, const std::string& contestant) {
     double best = std::numeric_limits<double>::infinity();
@@ -36,15 +38,33 @@ bool is_finished(int64_t rounds, double fastest, double seconds) {
 
 }  // namespace
 
+CpuForRound::CpuForRound(int64_t round) {
+    if (sched_getaffinity(0, sizeof allowed_, &allowed_) != 0) return;
+    int64_t skip = round % std::min(CPU_COUNT(&allowed_), kCpusInTurn);
+    int cpu = 0;
+    while (!CPU_ISSET(cpu, &allowed_) || skip-- > 0) ++cpu;
+    cpu_set_t one{};
+    CPU_SET(cpu, &one);
+    sched_setaffinity(0, sizeof one, &one);
+}
+
+CpuForRound::~CpuForRound() {
+    sched_setaffinity(0, sizeof allowed_, &allowed_);
+}
+
 void race(std::vector<Entry>& entries, double seconds, int64_t max_calls) {
     for (int64_t round = 0;; ++round) {
         const double fastest = std::ranges::min_element(entries, {}, &Entry::seconds)->seconds;
         if (is_finished(round, fastest, seconds)) return;
-        for (Entry& entry : entries) {
+        // Whoever goes first meets a cold core, so they take turns at that too.
+        for (size_t place = 0; place < entries.size(); ++place) {
+            Entry& entry = entries[(place + round) % entries.size()];
             if (entry.seconds > tolerated_lag(round, entry.seconds) * best_of(entries, entry.contestant))
                 continue;
+            if (round >= 2 && entry.seconds > std::max(kLongCall, 3 * fastest)) continue;
             const double calls = std::min<double>(std::ceil(kSampleSeconds / entry.seconds), max_calls);
-            const double taken = entry.time({static_cast<int64_t>(calls), entry.seconds < kLongCall / 10});
+            const double taken =
+                entry.time({static_cast<int64_t>(calls), entry.seconds < kLongCall / 10, round});
             entry.seconds = std::min(entry.seconds, std::max(taken / calls, kClockResolution));
         }
     }

@@ -122,7 +122,7 @@ public:
         const double flops = loops_.multiply_add() * team_.threads();
         double best = 0;
         for (int round = 0; round < 200; ++round) {
-            const double seconds = time_on_host({}, team_.threads(), [&] {
+            const double seconds = time_on_host({.round = round}, team_.threads(), [&] {
                 team_.spread(team_.threads(), [&](int64_t, int64_t) { loops_.multiply_add(); });
             });
             best = std::max(best, flops / seconds);
