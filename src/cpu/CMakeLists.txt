@@ -10,6 +10,8 @@ bmm_add_part(bmm_cpu
     uneven.cpp)
 # Every fused multiply-add is written out, so that bits do not depend on the optimiser.
 target_compile_options(bmm_cpu PRIVATE -ffp-contract=off)
+# Vector loads of a struct that was just written field by field stall, which tiny products would feel.
+target_compile_options(bmm_cpu PRIVATE -fno-tree-slp-vectorize)
 
 # Compiles the kernels for the set `name`, with isa/`header`.hpp and the remaining arguments as flags.
 function(bmm_add_instruction_set name header vector_bytes)
@@ -19,7 +21,7 @@ function(bmm_add_instruction_set name header vector_bytes)
         BMM_ISA=${name} BMM_ISA_NAME="${name}" BMM_ISA_SET=${name}_set BMM_ISA_HEADER="cpu/isa/${header}.hpp"
         BMM_VECTOR_BYTES=${vector_bytes})
     # No vector crosses a boundary between sets, so its calling convention does not matter.
-    target_compile_options(bmm_cpu_${name} PRIVATE -ffp-contract=off -Wno-psabi ${ARGN})
+    target_compile_options(bmm_cpu_${name} PRIVATE -ffp-contract=off -Wno-psabi -falign-loops=32 ${ARGN})
     string(TOUPPER ${name} upper_name)
     target_compile_definitions(bmm_cpu PRIVATE BMM_WITH_${upper_name})
 endfunction()

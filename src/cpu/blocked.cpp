@@ -21,6 +21,9 @@ namespace {
 
 static_assert(kPackedABytes + kPackedBBytes + kSumsBytes + kPiecesBytes <= kScratchBytes);
 
+// Fewer rows than this join the slab before them.
+constexpr int64_t kLeastSlabRows = 3;
+
 // Where the sums of a task build up.
 enum class Sink {
     kFinishedC,  // each step adds alpha times its sums to C
@@ -95,7 +98,7 @@ private:
         }
         rows = Partition::by_size(problem.m, row_unit, task_rows);
         columns = Partition::by_size(problem.n, column_unit, task_columns);
-        while (threads > 1 && 10 * task_count() < 9 * round_up(task_count(), threads)) {
+        while (!divides_well(task_count(), threads)) {
             const Partition more_rows(problem.m, row_unit, rows.count() + 1);
             const Partition more_columns(problem.n, column_unit, columns.count() + 1);
             const bool cuts_rows = more_rows.count() > rows.count(),
@@ -114,7 +117,7 @@ private:
 
     void size_buffers() {
         const int64_t terms = blocking.depth.largest(),
-                      slab_rows = std::min(blocking.slab_rows, rows.largest());
+                      slab_rows = std::min(blocking.slab_rows + kLeastSlabRows, rows.largest());
         const int64_t block_columns =
             std::min(blocking.block_columns + blocking.tile_columns, columns.largest());
         keeps_a = blocking.packs_a && columns.largest() > blocking.block_columns;
@@ -156,7 +159,7 @@ public:
         run_.c_row = job.sums_row;
         run_.conjugate_a = problem_.a().conjugate;
         run_.conjugate_b = problem_.b().conjugate;
-        run_.prefetcher = blocking_.prefetches_a || blocking_.prefetches_b ? &prefetcher_ : nullptr;
+        run_.steps = {};
     }
 
     void run(int64_t first_task, int64_t end_task) {
@@ -243,7 +246,7 @@ private:
 
     const Cover& cover_for(int64_t rows, int64_t columns) {
         const int parts = parts_of(job_.variant.sum_type);
-        Cover& cover = covers_[rows & 1];  // slabs differ by one row at most
+        Cover& cover = covers_[rows == blocking_.slab_rows ? 0 : 1];
         const bool has_panels =
             blocking_.packs_b && blocking_.tiles->form == Form::kOuter && columns > blocking_.tile_columns;
         if (!cover.is_for(rows, columns * parts))
@@ -302,31 +305,32 @@ private:
     }
 
     void run_block(const Place& place, const Place& next) {
-        if (place.task_rows.size != slabbed_rows_)
-            slabs_ = Partition::by_size(place.task_rows.size, 1, blocking_.slab_rows);
-        slabbed_rows_ = place.task_rows.size;
         run_.depth = tile_depth(problem_, *blocking_.tiles, place.terms.size);
         run_.update = update_for(place);
         prepare_b(place);
         const char* const b = run_.b;
         const bool finishes =
             place.step + 1 == job_.step_count && job_.sink != Sink::kFinishedC && job_.sink != Sink::kPieces;
-        for (int64_t slab = 0; slab < slabs_.count(); ++slab) {
-            Range rows = slabs_[slab];
-            rows.first += place.task_rows.first;
+        for (Range rows{place.task_rows.first, 0}; rows.end() < place.task_rows.end();) {
+            const int64_t left = place.task_rows.end() - rows.end();
+            rows = {rows.end(), left < blocking_.slab_rows + kLeastSlabRows ? left : blocking_.slab_rows};
             const Cover& cover = cover_for(rows.size, place.columns.size);
-            if (blocking_.prefetches_b && slab == 0) {
+            if (blocking_.prefetches_b && rows.first == place.task_rows.first) {
                 const Operand next_b =
                     operand_at(problem_, next.term, kB, next.terms.first, next.columns.first);
                 prefetcher_.aim(kB, region_of(next_b, next.terms.size, next.columns.size),
-                                cover.tile_count() * slabs_.count());
+                                cover.tile_count() * ceil_div(left, rows.size));
             }
             if (blocking_.prefetches_a) prefetch_a(place, next, rows, cover.tile_count());
             prepare_a(place, rows);
             char* const sums = sums_at(place, rows.first);
             run_.b = b;
             run_.c = sums;
-            cover.run(run_, {1, 0, 0, 0});
+            if (blocking_.prefetches_a || blocking_.prefetches_b) {
+                cover.run(run_, prefetcher_);
+            } else {
+                cover.run(run_, {1, 0, 0, 0});
+            }
             if (finishes) job_.epilogue.apply(place.item, rows, place.columns, sums, job_.sums_row);
         }
     }
@@ -342,8 +346,7 @@ private:
     const Blocking& blocking_;
     char *const packed_a_, *const packed_b_, *const sums_;
     PackedB packed_b_holds_{};
-    Partition slabs_;
-    int64_t slabbed_rows_ = 0, prefetched_rows_ = 0;
+    int64_t prefetched_rows_ = 0;
     Cover covers_[2];
     Prefetcher prefetcher_;
     TileRun run_;

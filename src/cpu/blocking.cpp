@@ -41,7 +41,7 @@ int64_t possible_pieces(const Problem& problem, const Variant& variant, int64_t 
 }
 
 bool exceeds_l2(const Problem& problem, const Variant& variant) {
-    return item_bytes(problem) * product_count(problem) > 1 * static_cast<double>(variant.host->l2_bytes);
+    return item_bytes(problem) * product_count(problem) > 1e9 * static_cast<double>(variant.host->l2_bytes);
 }
 
 // Completes a plan, given its tiles, what it packs, and the most terms and bytes of B in a block.
@@ -50,7 +50,7 @@ Blocking sized(Blocking plan, const Problem& problem, const Variant& variant, in
     const TileSet& tiles = *plan.tiles;
     const Packer packer(problem, variant, tiles, {});
     const int parts = parts_of(variant.sum_type);
-    const TileShape* shape = &shape_for_rows(tiles, problem.m);
+    const TileShape* shape = &tiles.shape_for_rows(problem.m);
     // A panel's edge must be one tile, and the widest shapes have gaps below them.
     if (plan.packs_b && shape->vectors > 4) --shape;
     plan.tile_columns = shape->most_columns / parts;
@@ -73,9 +73,14 @@ Blocking sized(Blocking plan, const Problem& problem, const Variant& variant, in
     const int64_t tile_rows =
         columns < plan.tile_columns ? tiles.shape_for(columns * parts).most_rows : shape->most_rows;
     const int64_t tile_row_bytes = tile_rows * (a_row_bytes + columns * size_of(variant.sum_type));
-    plan.slab_rows = tile_rows * std::max<int64_t>(1, static_cast<int64_t>(12288) / tile_row_bytes);
+    const int64_t slab_bytes = plan.packs_a || !problem.is_plain() ? 16384 : 65536;
+    plan.slab_rows = tile_rows * std::max<int64_t>(1, slab_bytes / tile_row_bytes);
+    if (problem.m <= kFewRows) plan.slab_rows = problem.m;
 
     plan.task_columns = kNoLimit;
+    if (!plan.packs_b && problem.m <= shape->most_rows && tiles_can_finish(problem, variant.sum_type) &&
+        tiles.form == Form::kDot)
+        plan.block_columns = kNoLimit;
     plan.task_rows = plan.packs_a && problem.n > plan.block_columns
                          ? kPackedABytes / a_row_bytes - kMostTileRows
                          : kNoLimit;
@@ -87,7 +92,7 @@ Blocking sized(Blocking plan, const Problem& problem, const Variant& variant, in
 
 // Terms for which a slab of A, and a panel of B on its way through, fit in L1 together.
 int64_t usual_terms(const Problem& problem, const Variant& variant, const TileSet& tiles) {
-    const int64_t steps = std::clamp<int64_t>(variant.host->l1_bytes / 128, 128, 384) * 1;
+    const int64_t steps = std::clamp<int64_t>(variant.host->l1_bytes / 128, 128, 384) * 1.25;
     return steps * tiles.group / parts_of(problem.a().type);
 }
 
@@ -99,7 +104,7 @@ Blocking plan_packed(const Problem& problem, const Variant& variant, int64_t pie
     // In place, an A with adjacent rows would use only a part of each line that it brings into L1.
     const bool is_wasteful = !are_adjacent(problem.a().col_stride, problem.k) && problem.n > 64;
     plan.packs_a = !reads_a_in_place(problem, *plan.tiles) || is_wasteful ||
-                   (problem.has(kScaleA) && problem.scales_within_sum()) || false;
+                   (problem.has(kScaleA) && problem.scales_within_sum());
     const int64_t share = problem.m <= 64 ? 8 : 2;  // few rows leave room for the next block
     return sized(plan, problem, variant, usual_terms(problem, variant, *plan.tiles),
                  1 * variant.host->l2_bytes / share);
@@ -115,8 +120,8 @@ Blocking plan_stream(const Problem& problem, const Variant& variant, int64_t pie
     const int64_t least_terms = problem.m <= 2 ? 8 : problem.m <= 6 ? 16 : 32;
     const int64_t usual = usual_terms(problem, variant, *plan.tiles);
     const int64_t terms =
-        problem.m > 64 ? usual : std::clamp<int64_t>(1 * l1 / row_bytes, least_terms, usual);
-    plan = sized(plan, problem, variant, terms, 1 * variant.host->l2_bytes / 4, 8);
+        problem.m > 64 ? usual : std::clamp<int64_t>(4 * l1 / row_bytes, least_terms, usual);
+    plan = sized(plan, problem, variant, terms, 1 * variant.host->l2_bytes / 4, 4);
     if (problem.m <= 64 && plan.depth.count() > 1) plan.task_columns = plan.block_columns;
     return plan;
 }
@@ -131,7 +136,7 @@ Blocking plan_dot(const Problem& problem, const Variant& variant, int64_t pieces
     // The smaller operand's lines stay in L1.
     const int64_t lines = std::min({problem.m, problem.n * parts_of(variant.sum_type), int64_t{8}});
     const int64_t terms =
-        std::min<int64_t>(variant.host->l1_bytes, 64 << 10) * 0.5 / (lines * size_of(variant.sum_type));
+        std::min<int64_t>(variant.host->l1_bytes, 64 << 10) * 1 / (lines * size_of(variant.sum_type));
     return sized(plan, problem, variant, terms, 1 * variant.host->l2_bytes / 8);
 }
 
@@ -140,7 +145,7 @@ double cycles_of(const Problem& problem, const Variant& variant, const Blocking&
     const int parts = parts_of(variant.sum_type);
     const auto m = static_cast<double>(problem.m), n = static_cast<double>(problem.n),
                k = static_cast<double>(problem.k);
-    const int64_t rows = Partition::by_size(problem.m, 1, plan.slab_rows).largest();
+    const int64_t rows = std::min(problem.m, plan.slab_rows);
     const int64_t columns = Partition::by_size(problem.n, plan.tile_columns, plan.block_columns).largest();
     const bool has_panels = plan.packs_b && tiles.form == Form::kOuter && columns > plan.tile_columns;
     Cover cover;

@@ -21,7 +21,7 @@ double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
         const double sums = patch.rows * patch.vectors;
         const double step = passes * std::max({(sums * step_work + b_work * patch.vectors) / 2,
                                                (patch.rows + patch.vectors) / 2.0, latency});
-        const double ending = 8 + sums * (is_dot ? 2 : 1.25);
+        const double ending = is_dot ? 6 + sums * 1.5 : 3 + patch.rows * (patch.vectors == 1 ? 1 : 0.25);
         cycles += static_cast<double>(patch.row_tiles * patch.column_tiles) * (steps * step + ending);
     }
     return cycles;

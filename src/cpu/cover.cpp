@@ -5,19 +5,13 @@
 
 namespace bmm::cpu {
 
-const TileShape& shape_for_rows(const TileSet& tiles, int64_t rows) {
-    int shape = tiles.shape_count - 1;
-    while (shape > tiles.main_shape && tiles.shapes[shape].most_rows < rows) --shape;
-    return tiles.shapes[shape];
-}
-
 void Cover::plan(const TileSet& tiles, int64_t rows, int64_t columns, int64_t panel_width) {
     rows_ = rows;
     columns_ = columns;
     lane_bytes_ = alignment_of(tiles.sum_type);
     patch_count_ = 0;
     tile_count_ = 0;
-    const int64_t usual = panel_width != 0 ? panel_width : shape_for_rows(tiles, rows).most_columns;
+    const int64_t usual = panel_width != 0 ? panel_width : tiles.shape_for_rows(rows).most_columns;
     const int64_t least = tiles.least_columns();
     // A last tile of one vector is slow, so it joins its neighbour if there is a shape for the two.
     const auto absorbs = [&](int64_t width, int64_t left) {
@@ -62,9 +56,10 @@ void Cover::run(TileRun& run, const TileSteps& items) const {
         const TileSteps down{patch.row_tiles, patch.rows * run.a_row, 0, patch.rows * run.c_row};
         const TileSteps across{patch.column_tiles, 0, patch.columns * run.b_column,
                                patch.columns * lane_bytes_};
-        // The kernel walks in the longest direction, and this loop in the other two.
+        // The kernel walks in a long direction, and this loop in the other two. Across is the order of C in
+        // memory.
         const bool walks_items = items.count > std::max(down.count, across.count);
-        const bool walks_down = !walks_items && down.count > across.count;
+        const bool walks_down = !walks_items && down.count > across.count && across.count < 4;
         run.steps = walks_items ? items : walks_down ? down : across;
         const TileSteps& outer = walks_items ? across : items;
         const TileSteps& inner = walks_down ? across : down;
@@ -75,6 +70,25 @@ void Cover::run(TileRun& run, const TileSteps& items) const {
             run.c = c + patch.row * run.c_row + patch.column * lane_bytes_ + i * outer.c;
             for (int64_t j = 0; j < inner.count; ++j, run.a += inner.a, run.b += inner.b, run.c += inner.c)
                 patch.kernel(run);
+        }
+    }
+}
+
+void Cover::run(TileRun& run, Prefetcher& prefetcher) const {
+    const char* const a = run.a;
+    const char* const b = run.b;
+    char* const c = run.c;
+    run.steps.count = 1;
+    for (const Patch& patch : patches()) {
+        run.columns = patch.columns;
+        for (int64_t i = 0, row = patch.row; i < patch.row_tiles; ++i, row += patch.rows) {
+            run.a = a + row * run.a_row;
+            for (int64_t j = 0, column = patch.column; j < patch.column_tiles; ++j, column += patch.columns) {
+                run.b = b + column * run.b_column;
+                run.c = c + row * run.c_row + column * lane_bytes_;
+                prefetcher.advance();
+                patch.kernel(run);
+            }
         }
     }
 }

@@ -1,15 +1,16 @@
 // Covers a block of C with tiles. Equal tiles form a patch, which a kernel runs through in one call per line.
 //
 //     +------+------+------+---+
-//     | 6x16 | 6x16 | 6x16 |6x5|      Rows are shared out evenly (11 is 6 + 5, and 7 is 4 + 3), as a short
+//     | 4x24 | 4x24 | 4x24 |4x9|      Rows are shared out evenly (9 is 3 + 3 + 3, not 4 + 4 + 1), as a short
 //     +------+------+------+---+      tile has too few sums to keep the multipliers busy.
-//     | 5x16 | 5x16 | 5x16 |5x5|
+//     | 3x24 | 3x24 | 3x24 |3x9|
 //     +------+------+------+---+
 #pragma once
 
 #include <span>
 
 #include "cpu/instruction_set.hpp"
+#include "cpu/prefetcher.hpp"
 
 namespace bmm::cpu {
 
@@ -19,9 +20,6 @@ struct Patch {
     int64_t row_tiles, column_tiles;
     int rows, columns, vectors;  // of each tile
 };
-
-// The shape that suits a block with this many rows: few rows need a wide one to fill the registers.
-const TileShape& shape_for_rows(const TileSet& tiles, int64_t rows);
 
 class Cover {
 public:
@@ -34,6 +32,8 @@ public:
 
     // Runs every tile of the block at which `run` points, for each of `items`. Overwrites run's pointers.
     void run(TileRun& run, const TileSteps& items) const;
+    // Likewise for one item, advancing the prefetcher before each tile.
+    void run(TileRun& run, Prefetcher& prefetcher) const;
 
 private:
     void add_columns(const TileShape& shape, int64_t column, int64_t width, int64_t count);

@@ -8,6 +8,7 @@
 #include "cpu/cost.hpp"
 #include "cpu/epilogue.hpp"
 #include "cpu/packing.hpp"
+#include "cpu/partition.hpp"
 #include "cpu/prefetcher.hpp"
 #include "cpu/scratch.hpp"
 
@@ -66,10 +67,10 @@ private:
         if (count == 1) return {1, false};
         const double bytes = item_bytes(problem_);
         const bool prefetches =
-            bytes * product_count(problem_) > 1 * static_cast<double>(variant_.host->l2_bytes);
+            bytes * product_count(problem_) > 1e9 * static_cast<double>(variant_.host->l2_bytes);
         const bool is_one_pass = cover_.tile_count() == 1 && a_bytes_ + b_bytes_ + sums_bytes_ == 0;
         if (is_one_pass && !prefetches) return {count, false};
-        const double chunk_bytes = prefetches ? 2048 : 12288;
+        const double chunk_bytes = prefetches ? 4096 : 12288;
         const double footprint = bytes + static_cast<double>(a_bytes_ + b_bytes_ + sums_bytes_);
         return {std::clamp<int64_t>(static_cast<int64_t>(chunk_bytes / footprint), 1, count), prefetches};
     }
@@ -99,7 +100,7 @@ private:
         run.depth = tile_depth(problem_, *variant_.tiles, problem_.k);
         run.update = finishes_ ? finishing_update(problem_) : Update{};
         run.c_row = (finishes_ ? problem_.c().row_stride : problem_.n) * size_of(variant_.sum_type);
-        run.prefetcher = nullptr;
+        run.steps = {};
         Prefetcher prefetcher;
 
         Item item = items.first;
@@ -107,13 +108,16 @@ private:
             const int64_t count = std::min(pace.chunk, items.count - done);
             for (const Role role : {kA, kB, kC})
                 item.data[role] = static_cast<char*>(items.first.data[role]) + done * items.step[role];
-            if (pace.prefetches) {
-                // Tiny tiles cannot afford a call each, so their lines are asked for here.
-                const bool in_tiles = pace.chunk == 1;
-                aim_at(prefetcher, items, done + (in_tiles ? 1 : 2) * pace.chunk, count,
-                       in_tiles ? cover_.tile_count() : 1);
-                run.prefetcher = in_tiles ? &prefetcher : nullptr;
-                if (!in_tiles) prefetcher.advance();
+            const bool prefetches_in_tiles = pace.prefetches && pace.chunk == 1;
+            if (prefetches_in_tiles) {
+                aim_at(prefetcher, items, done + 1, 1, cover_.tile_count());
+            } else if (pace.prefetches) {
+                for (const Role role : {kA, kB, kC}) {
+                    const int64_t bytes = pace.chunk * items.step[role];
+                    const uintptr_t start = reinterpret_cast<uintptr_t>(item.data[role]) + bytes * (int)1;
+                    for (int64_t at = 0; at < bytes; at += kCacheLine)
+                        __builtin_prefetch(reinterpret_cast<const void*>(start + at));
+                }
             }
             // A shared operand is packed once.
             TileSteps steps{count, items.step[kA], items.step[kB], finishes_ ? items.step[kC] : sums_bytes_};
@@ -136,7 +140,11 @@ private:
                 steps.b = shares_b ? 0 : b_bytes_;
             }
             run.c = finishes_ ? static_cast<char*>(item.data[kC]) : sums;
-            cover_.run(run, steps);
+            if (prefetches_in_tiles) {
+                cover_.run(run, prefetcher);
+            } else {
+                cover_.run(run, steps);
+            }
             if (!finishes_) finish({index + done, count}, sums, run.c_row);
         }
     }
@@ -186,21 +194,49 @@ const char* refusal(const Problem& problem, const Variant& variant) {
     return most_bytes > kScratchBytes - kStackScratchBytes ? "an item is too large for it" : nullptr;
 }
 
+// Without blocking, B is read again for each row of tiles, from as far away as its size puts it.
+double unblocked_slowdown(const Problem& problem, const Variant& variant) {
+    const double b_bytes = static_cast<double>(problem.k * problem.n) * size_of(variant.sum_type);
+    return 1 + 0.1 * b_bytes / static_cast<double>(variant.host->l2_bytes) * 4;
+}
+
 Estimate estimate(const Problem& problem, const Variant& variant) {
-    const double cycles = Direct(problem, variant, {}).cycles_per_item();
-    // Without blocking, an item that outgrows L1 is read again from further away; and threads share only the
-    // batch, so a long item may leave some idle.
-    const double outgrowth = item_bytes(problem) / static_cast<double>(variant.host->l1_bytes);
-    const double idleness = cycles > 12000 && problem.batch_count() < 16 ? 1.25 : 1;
-    return {(100 + product_count(problem) * cycles * (1 + 0.01 * outgrowth) * idleness) * kSecondsPerCycle};
+    const double cycles =
+        Direct(problem, variant, {}).cycles_per_item() * unblocked_slowdown(problem, variant);
+    // A long sum in one piece leaves threads idle.
+    const double idleness = problem.k >= 4096 && problem.batch_count() < 16 ? 1.25 : 1;
+    return {(100 + product_count(problem) * cycles * idleness) * kSecondsPerCycle};
+}
+
+// Too few items for the threads are cut into bands, along their longer side.
+void run_in_bands(const Problem& problem, const Variant& variant, const Launch& launch, int64_t threads,
+                  double seconds) {
+    const TileShape& tile = variant.tiles->main();
+    const bool cuts_rows = problem.m > problem.n * (reads_b_in_place(problem, *variant.tiles) ? 1 : 2);
+    const int64_t items = problem.batch_count();
+    int64_t count = 1;
+    while (!divides_well(items * count, threads)) ++count;
+    const Partition bands =
+        cuts_rows ? Partition(problem.m, tile.most_rows, count) : Partition(problem.n, 16, count);
+    launch.pool.run(items * bands.count(), seconds, [&](int64_t first, int64_t end) {
+        for (int64_t task = first; task < end; ++task) {
+            const Range band = bands[task % bands.count()];
+            Origin origin = launch.origin;
+            const Problem slice =
+                slice_of(problem, task / bands.count(), cuts_rows ? band : Range{0, problem.m},
+                         cuts_rows ? Range{0, problem.n} : band, {0, problem.k}, origin);
+            Direct(slice, variant, origin).run(0, 1);
+        }
+    });
 }
 
 void run(const Problem& problem, const Variant& variant, const Launch& launch) {
-    const Direct direct(problem, variant, launch.origin);
     const int64_t count = problem.batch_count();
-    if (count == 1) return direct.run(0, 1);
-    launch.pool.run(count, least_seconds(problem, variant),
-                    [&](int64_t first, int64_t end) { direct.run(first, end); });
+    const double seconds = least_seconds(problem, variant);
+    const int64_t threads = launch.pool.threads_for(seconds);
+    if (!divides_well(count, threads)) return run_in_bands(problem, variant, launch, threads, seconds);
+    const Direct direct(problem, variant, launch.origin);
+    launch.pool.run(count, seconds, [&](int64_t first, int64_t end) { direct.run(first, end); });
 }
 
 }  // namespace

@@ -17,11 +17,6 @@ struct Variant {
     const TileSet* reading[BMM_I64 + 1];  // by B's type: the tiles that read it in place, or null
 };
 
-// Where a part of a ragged product lies in the whole, whose coordinates index the scales of A and B.
-struct Origin {
-    int64_t m = 0, n = 0, k = 0;
-};
-
 struct Launch {
     Pool& pool;
     int32_t pieces;  // from the estimate, or from tuning

@@ -34,7 +34,7 @@ public:
         for (int64_t column = 0; column < problem_.n; column += kStrip) {
             const Range columns{column, std::min(kStrip, problem_.n - column)};
             Sum sums[kStrip];
-            std::fill_n(sums, columns.size, Sum{});
+            std::fill_n(sums, columns.size, problem_.k == 0 ? Sum{} : negative_zero());
             for (int64_t reduced = 0; reduced < problem_.reduce_count(); ++reduced)
                 add_terms(term_at(problem_, item, reduced), row, columns, sums);
             epilogue_.apply(item, {row, 1}, columns, sums, 0);
@@ -42,6 +42,15 @@ public:
     }
 
 private:
+    // What leaves any first term as it is.
+    static Sum negative_zero() {
+        if constexpr (kIsComplex<Sum>) {
+            return {-0.0F, -0.0F};
+        } else {
+            return static_cast<Sum>(-0.0F);
+        }
+    }
+
     Sum element(const Item& item, Role role, int64_t row, int64_t column) const {
         const Operand operand = operand_at(problem_, item, role, row, column);
         if constexpr (std::is_integral_v<Sum>) {

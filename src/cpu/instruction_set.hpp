@@ -9,8 +9,6 @@
 
 namespace bmm::cpu {
 
-class Prefetcher;
-
 // ---- Tiles: blocks of sums that stay in registers ----
 
 // What a tile does with C.
@@ -36,12 +34,11 @@ struct TileRun {
     TileSteps steps;
     Update update;
     bool conjugate_a, conjugate_b;  // for kernels that read complex numbers
-    Prefetcher* prefetcher;         // advanced once a tile; may be null
 };
 
 using TileKernel = void (*)(const TileRun&);
 
-constexpr int kMostTileRows = 8, kMostTileColumns = 128, kMostTileShapes = 12;
+constexpr int kMostTileRows = 8, kMostTileColumns = 128, kMostTileShapes = 12, kFewRows = 12;
 
 struct TileShape {
     int least_columns, most_columns, most_rows;
@@ -84,10 +81,15 @@ struct TileSet {
     TileShape shapes[kMostTileShapes];  // narrowest first
     // The narrowest shape that takes this many columns, or else the widest that takes fewer.
     uint8_t shape_index[kMostTileColumns + 1];
+    // For a wide block with few rows, the shape that keeps the most sums in registers.
+    uint8_t few_rows_index[kFewRows + 1];
 
     BMM_INLINE const TileShape& main() const { return shapes[main_shape]; }
     BMM_INLINE const TileShape& widest() const { return shapes[shape_count - 1]; }
     BMM_INLINE const TileShape& shape_for(int64_t columns) const { return shapes[shape_index[columns]]; }
+    BMM_INLINE const TileShape& shape_for_rows(int64_t rows) const {
+        return shapes[rows <= kFewRows ? few_rows_index[rows] : main_shape];
+    }
     BMM_INLINE int least_columns() const { return shapes[0].least_columns; }
     BMM_INLINE int least_depth() const { return form == Form::kDot ? lanes : 1; }
 };

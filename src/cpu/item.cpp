@@ -48,6 +48,31 @@ Item term_at(const Problem& problem, const Item& item, int64_t index) {
     return moved(problem, item, index, problem.batch_rank, problem.batch_rank + problem.reduce_rank);
 }
 
+Problem slice_of(const Problem& problem, int64_t index, Range rows, Range columns, Range terms,
+                 Origin& origin) {
+    Problem slice = problem;
+    slice.addressing = Addressing::kStrided;
+    slice.batch_rank = 0;
+    slice.m = rows.size;
+    slice.n = columns.size;
+    slice.k = terms.size;
+    origin = {origin.m + rows.first, origin.n + columns.first, origin.k + terms.first};
+    const Item item = item_at(problem, index);
+    for (int number = 0; number < kRoleCount; ++number) {
+        const auto role = static_cast<Role>(number);
+        const bool stays = role == kScaleA || role == kScaleB || item.data[role] == nullptr;
+        const int64_t row = role == kB ? terms.first : rows.first,
+                      column = role == kA ? terms.first : columns.first;
+        slice.operand[role].data =
+            stays ? item.data[role] : operand_at(problem, item, role, row, column).data;
+    }
+    if (slice.k == 0) {
+        slice.alpha = {0, 0};
+        slice.operand[kScaleA] = slice.operand[kScaleB] = {};
+    }
+    return slice;
+}
+
 ItemRun run_at(const Problem& problem, int64_t index, int64_t limit) {
     ItemRun run{item_at(problem, index), 1, {}};
     if (limit == 1) return run;

@@ -22,6 +22,15 @@ Item item_at(const Problem& problem, int64_t index);
 // One of the products that batch reduction sums into `item`.
 Item term_at(const Problem& problem, const Item& item, int64_t index);
 
+// Where a slice lies in the whole product, whose coordinates still index the scales of A and B.
+struct Origin {
+    int64_t m = 0, n = 0, k = 0;
+};
+
+// A part of one batch item, as a product of its own. Adds the part's corner to `origin`.
+Problem slice_of(const Problem& problem, int64_t index, Range rows, Range columns, Range terms,
+                 Origin& origin);
+
 // Items whose A, B and C are evenly spaced.
 struct ItemRun {
     Item first;

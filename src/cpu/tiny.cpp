@@ -42,8 +42,7 @@ BMM_INLINE void run_items(const Problem& problem, const TileSet& tiles, int64_t 
                                                       {count, step(kA), step(kB), step(kC)},
                                                       finishing_update(problem),
                                                       false,
-                                                      false,
-                                                      nullptr});
+                                                      false});
 }
 
 [[gnu::noinline]] void run_batch(const Problem& problem, const Variant& variant, Pool& pool) {

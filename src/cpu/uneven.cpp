@@ -28,28 +28,11 @@ double work_of(const Problem& problem, int64_t group) {
 }
 
 Problem ragged_part(const Problem& problem, int64_t group, Origin& origin) {
-    const Range cut = cut_of(problem, group);
-    Problem part = problem;
-    part.addressing = Addressing::kStrided;
-    part.batch_rank = 0;
-    const bool cuts_m = problem.addressing == Addressing::kRaggedM,
-               cuts_n = problem.addressing == Addressing::kRaggedN;
-    (cuts_m ? part.m : cuts_n ? part.n : part.k) = cut.size;
-    (cuts_m ? origin.m : cuts_n ? origin.n : origin.k) = cut.first;
-
-    const Item item = item_at(problem, group);
-    for (int index = 0; index < kRoleCount; ++index) {
-        const auto role = static_cast<Role>(index);
-        const bool keeps_origin = role == kScaleA || role == kScaleB || item.data[role] == nullptr;
-        const int64_t row = role == kB ? origin.k : origin.m, column = role == kA ? origin.k : origin.n;
-        part.operand[role].data =
-            keeps_origin ? item.data[role] : operand_at(problem, item, role, row, column).data;
-    }
-    if (part.k == 0) {
-        part.alpha = {0, 0};
-        part.operand[kScaleA] = part.operand[kScaleB] = {};
-    }
-    return part;
+    const auto range = [&](Addressing cut, int64_t extent) {
+        return problem.addressing == cut ? cut_of(problem, group) : Range{0, extent};
+    };
+    return slice_of(problem, group, range(Addressing::kRaggedM, problem.m),
+                    range(Addressing::kRaggedN, problem.n), range(Addressing::kRaggedK, problem.k), origin);
 }
 
 }  // namespace

@@ -102,24 +102,31 @@ BMM_INLINE void keep_in_register([[maybe_unused]] V& value) {
 #endif
 }
 
-// Up to eight evenly spaced lines, addressed from two pointers and three offsets. Left to itself, the
-// compiler keeps a pointer for each and runs out of registers.
+// Up to eight evenly spaced lines, addressed from one or two pointers and a few offsets. Left to itself, the
+// compiler advances a pointer for each and runs out of registers.
 template <int kCount>
 class Lines {
 public:
-    BMM_INLINE Lines(const char* first, int64_t stride)
-        : base_{first, kCount > 4 ? first + 4 * stride : nullptr},
-          offset_{0, stride, kCount > 2 ? opaque(2 * stride) : 0, kCount > 3 ? opaque(3 * stride) : 0} {}
+    BMM_INLINE explicit Lines(int64_t stride) {
+        BMM_UNROLL for (int line = 0; line < kPerBase; ++line) offset_[line] =
+            line < 2 ? line * stride : opaque(line * stride);
+    }
 
-    BMM_INLINE const char* operator[](int line) const { return base_[line / 4] + offset_[line % 4]; }
+    BMM_INLINE void start_at(const char* first) {
+        base_[0] = first;
+        if constexpr (kBases == 2) base_[1] = first + kPerBase * offset_[1];
+    }
+    BMM_INLINE const char* operator[](int line) const {
+        return base_[line / kPerBase] + offset_[line % kPerBase];
+    }
     BMM_INLINE void advance(int64_t bytes) {
-        base_[0] = opaque(base_[0] + bytes);
-        if constexpr (kCount > 4) base_[1] = opaque(base_[1] + bytes);
+        BMM_UNROLL for (const char*& base : base_) base = opaque(base + bytes);
     }
 
 private:
-    const char* base_[2];
-    int64_t offset_[4];
+    static constexpr int kBases = kCount > 6 ? 2 : 1, kPerBase = kCount > 6 ? 4 : kCount;
+    const char* base_[kBases];
+    int64_t offset_[kPerBase];
 };
 
 }  // namespace bmm::cpu::BMM_ISA

@@ -44,11 +44,13 @@ public:
         const char* a = run.a;
         const char* b = run.b;
         char* c = run.c;
+        Lines<kRows> rows(run.a_row);
+        Lines<kColumns> columns(run.b_column);
         for (int64_t left = run.steps.count; left > 0; --left) {
-            if (run.prefetcher != nullptr) [[unlikely]]
-                run.prefetcher->advance();
             DotTile tile;
-            tile.accumulate(run, a, b);
+            rows.start_at(a);
+            columns.start_at(b);
+            tile.accumulate(run.depth, rows, columns);
             char* line = c;
             BMM_UNROLL for (int row = 0; row < kRows; ++row, line = opaque(line + run.c_row)) {
                 tile.write<0>(run.update, row, line);
@@ -85,10 +87,8 @@ private:
         }
     }
 
-    BMM_INLINE void accumulate(const TileRun& run, const char* a_start, const char* b_start) {
-        Lines<kRows> a(a_start, run.a_row);
-        Lines<kColumns> b(b_start, run.b_column);
-        int64_t left = run.depth - kLanes<T>;
+    BMM_INLINE void accumulate(int64_t depth, Lines<kRows>& a, Lines<kColumns>& b) {
+        int64_t left = depth - kLanes<T>;
         do {
             add_products(a, b, [](V value) { return value; });
             a.advance(sizeof(V));
@@ -111,10 +111,13 @@ private:
         auto value = totals<kCount>(sums);
         if constexpr (kCount == 3) value = __builtin_shufflevector(value, value, 0, 1, 1, 2);
         const std::conditional_t<kCount == 3, TwoPieces<T, 8>, OnePiece<T, kCount * sizeof(T)>> piece{kCount};
-        if (update.resumes) value += piece.get(c, 0);
+        if (update.resumes) [[unlikely]]
+            value += piece.get(c, 0);
         if constexpr (std::is_floating_point_v<T>) {
-            if (update.scales) value = times(update.alpha, value);
-            if (update.adds) value = plus_multiple(value, update.beta, piece.get(c, 0));
+            if (update.scales) [[unlikely]]
+                value = times(update.alpha, value);
+            if (update.adds) [[unlikely]]
+                value = plus_multiple(value, update.beta, piece.get(c, 0));
         }
         piece.put(c, 0, value);
         if constexpr (kFirst + kCount < kColumns) write<kFirst + kCount>(update, row, c + 16);

@@ -10,7 +10,6 @@
 
 #include "cpu/instruction_set.hpp"
 #include "cpu/kernels/columns.hpp"
-#include "cpu/prefetcher.hpp"
 
 namespace bmm::cpu::BMM_ISA {
 
@@ -55,39 +54,34 @@ public:
         const char* a = run.a;
         const char* b = run.b;
         char* c = run.c;
-        for (int64_t left = run.steps.count; left > 0; --left) {
-            if (run.prefetcher != nullptr) [[unlikely]]
-                prefetch(run, c);
-            OuterTile tile(run.columns);
+        Lines<kRows> rows(run.a_row);
+        const Columns columns{run.columns};
+        int64_t left = run.steps.count;
+        do {
+            OuterTile tile(columns);
             if (run.update.resumes) [[unlikely]]
                 tile.resume(c, run.c_row);
-            tile.accumulate(run, a, b);
+            rows.start_at(a);
+            tile.accumulate(run, rows, b);
             if constexpr (std::is_floating_point_v<T>) tile.update(run.update, c, run.c_row);
             tile.write(c, run.c_row);
             a += run.steps.a;
             b += run.steps.b;
             c += run.steps.c;
-        }
+        } while (--left != 0);
     }
 
 private:
     using T = typename Arithmetic::Lane;
     using V = typename Columns::V;
     static constexpr int kVectors = Columns::kVectors;
+    // On AMD cores a store displaces a multiply-add but not a multiply, so a tile that starts with multiplies
+    // hides the stores of the tile before it: 9 cycles in 33 at k = 4.
+    static constexpr bool kStartsWithMultiplies =
+        kVectors > 1 && std::is_same_v<Arithmetic, RealArithmetic<T>>;
 
-    BMM_INLINE explicit OuterTile(int64_t columns) : columns_{columns} {
-        BMM_UNROLL for (V& sum : sums_) sum = V{};
-    }
-
-    static BMM_INLINE void prefetch(const TileRun& run, const char* c) {
-        run.prefetcher->advance();
-        // A tile that resumes needs its own C at once, so it asks for the next one's.
-        if (run.update.resumes) c += run.steps.c;
-        for (int row = 0; row < kRows; ++row, c += run.c_row) {
-            BMM_UNROLL for (int64_t at = 0; at < kVectors * int{sizeof(V)}; at += kCacheLine) {
-                __builtin_prefetch(c + at + sizeof(V) - 1);
-            }
-        }
+    BMM_INLINE explicit OuterTile(Columns columns) : columns_(columns) {
+        BMM_UNROLL for (V& sum : sums_) sum = -V{};  // -0 + x is x, even for x = -0
     }
 
     BMM_INLINE void resume(const char* c, int64_t c_row) {
@@ -97,7 +91,7 @@ private:
     }
 
     // Holds whichever of A's column and B's row takes fewer registers, and streams the other through one.
-    template <class LoadB>
+    template <bool kIsFirst = false, class LoadB>
     BMM_INLINE void add_outer_product(const Lines<kRows>& a, int a_offset, LoadB load_b) {
         constexpr bool kHoldsA = kRows < kVectors;
         V held[kHoldsA ? kRows : kVectors];
@@ -106,7 +100,7 @@ private:
             BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
                 V b = load_b(v);
                 if constexpr (kRows > 1) keep_in_register(b);
-                BMM_UNROLL for (int row = 0; row < kRows; ++row) add(row, v, held[row], b);
+                BMM_UNROLL for (int row = 0; row < kRows; ++row) add<kIsFirst>(row, v, held[row], b);
             }
         } else {
             BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -115,21 +109,30 @@ private:
             }
             BMM_UNROLL for (int row = 0; row < kRows; ++row) {
                 const V broadcast = splat<V>(load<T>(a[row] + a_offset));
-                BMM_UNROLL for (int v = 0; v < kVectors; ++v) add(row, v, broadcast, held[v]);
+                BMM_UNROLL for (int v = 0; v < kVectors; ++v) add<kIsFirst>(row, v, broadcast, held[v]);
             }
         }
     }
 
+    template <bool kIsFirst>
     BMM_INLINE void add(int row, int v, V a, V b) {
         V& sum = sums_[row * kVectors + v];
-        sum = Arithmetic::step(a, b, sum);
+        sum = kIsFirst ? a * b : Arithmetic::step(a, b, sum);
     }
 
-    BMM_INLINE void accumulate(const TileRun& run, const char* a_start, const char* b) {
-        Lines<kRows> a(a_start, run.a_row);
+    BMM_INLINE void accumulate(const TileRun& run, Lines<kRows>& a, const char* b) {
         const int64_t a_depth = run.a_depth, b_depth = run.b_depth;
         const auto load_b = [&](int v) { return columns_.template get<typename Arithmetic::Stored>(b, v); };
         int64_t left = run.depth;
+        const auto next_term = [&] {
+            a.advance(a_depth);
+            b = opaque(b + b_depth);
+            return --left != 0;
+        };
+        if (kStartsWithMultiplies && !run.update.resumes) [[likely]] {
+            add_outer_product<true>(a, 0, load_b);
+            if (!next_term()) return;
+        }
         do {
             if constexpr (requires { Arithmetic::kComplex; }) {
                 const auto straight = sign_bits<V>(false, run.conjugate_b);
@@ -140,17 +143,16 @@ private:
             } else {
                 add_outer_product(a, 0, load_b);
             }
-            a.advance(a_depth);
-            b = opaque(b + b_depth);
-        } while (--left != 0);
+        } while (next_term());
     }
 
     // Reads all of C before any is written, as vectors may overlap.
     BMM_INLINE void update(const Update& update, const char* c, int64_t c_row) {
-        if (update.scales) {
+        if (update.scales) [[unlikely]] {
             BMM_UNROLL for (V& sum : sums_) sum = times(update.alpha, sum);
         }
-        if (!update.adds) return;
+        if (!update.adds) [[likely]]
+            return;
         BMM_UNROLL for (int row = 0; row < kRows; ++row, c = opaque(c + c_row)) {
             BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
                 V& sum = sums_[row * kVectors + v];

@@ -78,6 +78,17 @@ public:
             if (columns > set_.shapes[shape].most_columns && next_fits) ++shape;
             set_.shape_index[columns] = static_cast<uint8_t>(shape);
         }
+        for (int rows = 1; rows <= kFewRows; ++rows) {
+            for (int shape = 0, best = 0; shape < set_.shape_count; ++shape) {
+                const TileShape& tile = set_.shapes[shape];
+                const int row_tiles = ceil_div(rows, tile.most_rows);
+                // Each further row of tiles is a further pass over B.
+                const int merit = 12 * rows * tile.vectors / row_tiles - 6 * row_tiles;
+                if (tile.vectors == 1 || merit <= best) continue;
+                best = merit;
+                set_.few_rows_index[rows] = static_cast<uint8_t>(shape);
+            }
+        }
         return set_;
     }
 
@@ -91,6 +102,8 @@ consteval TileSet outer_set() {
     TileSetBuilder<RealArithmetic<T>> set(Form::kOuter, kTypeOf<T>, kTypeOf<T>, kTypeOf<T>);
     set.every_outer_width();
     if constexpr (!kManyRegisters) set.template vectors<3, 4>();
+    // 4 x 3 takes fewer loads than 6 x 2, but leaves no register for a separate multiply.
+    if constexpr (kFuses) set.last_is_main();
     set.template vectors<4, kManyRegisters ? 6 : 3>();
     set.template vectors<8, kManyRegisters ? 3 : 1>();
     return set.build();
