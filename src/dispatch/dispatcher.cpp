@@ -29,6 +29,10 @@ uint64_t next_epoch() {
     fail(BMM_ERROR_UNSUPPORTED, "options.kernel is \"{}\", which cannot serve this call: {}", name, reason);
 }
 
+[[noreturn]] void fail_unserved(const Problem& problem) {
+    fail(BMM_ERROR_INTERNAL, "no kernel serves {}", signature_of(problem));
+}
+
 }  // namespace
 
 Dispatcher::Dispatcher(Device& device, DispatchSettings settings)
@@ -48,6 +52,7 @@ const Kernel& Dispatcher::plan_and_run(const Problem& problem, Queue& queue, con
                         plan.kernel->refusal(problem, choice_.device) == nullptr;
     if (!is_hit || log_enabled(BMM_LOG_DEBUG)) {
         const Decision decision = decide(problem, queue, forced);
+        if (decision.plan.kernel == nullptr) fail_unserved(problem);
         if (log_enabled(BMM_LOG_DEBUG)) explain(problem, decision);
         plan = {hash, decision.is_lasting ? epoch : 0, decision.plan.kernel, decision.plan.estimate.pieces,
                 forced != nullptr};
@@ -112,6 +117,7 @@ Plan Dispatcher::tuned_plan(const Problem& problem) const {
 
 const Kernel& Dispatcher::tune(const Problem& problem, Queue& queue) {
     const TunedKernel fastest = measure_fastest(device_, queue, problem);
+    if (fastest.kernel.empty()) fail_unserved(problem);
     const std::string signature = signature_of(problem);
     tuning_.insert(signature, fastest);
     epoch_ = next_epoch();
@@ -145,7 +151,7 @@ Plan Dispatcher::run_next_best(const Problem& problem, Queue& queue, const Kerne
         }
         return plan;
     }
-    fail(BMM_ERROR_INTERNAL, "no kernel serves {}", signature_of(problem));
+    fail_unserved(problem);
 }
 
 void Dispatcher::explain(const Problem& problem, const Decision& decision) const {
