@@ -4,7 +4,7 @@
 
 #include <atomic>
 #include <future>
-#include <thread>
+#include <utility>
 
 #include "harness/test.hpp"
 #include "sim/control.h"
@@ -233,32 +233,30 @@ TEST_CASE("after first use, a product does not wait for its stream") {
 
 TEST_CASE("a fresh context's first product can be captured, and replays rightly") {
     if (!in_fresh_process()) return;
-    for (const Case& spec : varied_cases()) {
+    for (Case spec : varied_cases()) {
+        // A preferred kernel that cannot be captured gives way, as a forced one could not.
+        const Environment preferred("BMM_KERNEL", std::exchange(spec.kernel, "").c_str());
         const Device device = open_gpu();
         const OwnStream stream(device);
         const Product product(device, spec);
-        bool served = false;
-        const Graph graph(stream.wrapped.get(),
-                          [&] { served = was_served(product.call(stream.wrapped.get())); });
+        const Graph graph(stream.wrapped.get(), [&] { CHECK_OK(product.call(stream.wrapped.get())); });
         CHECK(product.is_untouched());
-        if (served) graph.replay_and_check(product);
+        graph.replay_and_check(product);
     }
 }
 
 TEST_CASE("a graph owns its scratch, and outlives later products and the stream") {
     const Device device = open_gpu();
-    for (const char* kernel : {"", "cublas"}) {
-        Stream stream = device.new_stream();
-        const Product small(device, {.m = 40, .n = 40, .k = 2048, .split_k = 4, .kernel = kernel});
-        const Product larger(device, {.m = 100, .n = 100, .k = 2048, .split_k = 8});
-        if (!was_served(small.call(stream.get()))) continue;
-        const Graph graph(stream.get(), [&] { CHECK_OK(small.call(stream.get())); });
-        CHECK_OK(larger.call(stream.get()));
-        stream.reset();
-        REQUIRE_CUDA(cudaDeviceSynchronize());
-        graph.replay_and_check(small);
-        check_outcome(larger, BMM_OK);
-    }
+    Stream stream = device.new_stream();
+    const Product small(device, {.m = 40, .n = 40, .k = 2048, .split_k = 4});
+    const Product larger(device, {.m = 100, .n = 100, .k = 2048, .split_k = 8});
+    CHECK_OK(small.call(stream.get()));
+    const Graph graph(stream.get(), [&] { CHECK_OK(small.call(stream.get())); });
+    CHECK_OK(larger.call(stream.get()));
+    stream.reset();
+    REQUIRE_CUDA(cudaDeviceSynchronize());
+    graph.replay_and_check(small);
+    check_outcome(larger, BMM_OK);
 }
 
 TEST_CASE("a captured ragged product reads its offsets when it is replayed") {

@@ -252,6 +252,11 @@ private:
         const std::vector<Regime> own = own_regimes();
         // A CPU kernel that takes every shape without a tile has no blocks to cross, and is slow.
         if (!device_.is_gpu() && !has_tile() && own.back() == Regime::kTiled) return;
+        // More items than a grid's second dimension can count.
+        const Case base = bases_in(own.front()).front();
+        const Size small = {std::min<int64_t>(base.m, 2), std::min<int64_t>(base.n, 8),
+                            std::min<int64_t>(base.k, 16)};
+        if (device_.is_gpu()) run_size(own.front(), small, Padding::kNone, {65537});
         for (const auto& [regime, sizes] : lists) {
             if (std::find(own.begin(), own.end(), regime) == own.end()) continue;
             for (const Size size : sizes) run_size(regime, size, Padding::kAligned, {});

@@ -51,6 +51,23 @@ void on_each_kernel(const Device& device, Product& product, const std::function<
     }
 }
 
+// [outer, 1, size, size] @ [outer, columns, size, 1] must run as the wide products that it amounts to.
+void check_as_batch_of_columns(const Device& device, int64_t outer, int64_t size, int64_t columns) {
+    Case spec{.m = size, .n = columns, .k = size, .batch = {outer}, .data = Data::kExact};
+    spec.order(6);
+    Product wide(device, spec);
+    CHECK_OK(wide.call());
+    const std::string kernel = bmm_last_kernel();
+    CHECK_FALSE(contains(kernel, "generic"));
+    wide.upload();
+    const Shape stack = {outer, columns, size, 1};
+    const bmm_status status = matmul(device, device.wrap(wide.a().address(), BMM_F32, {outer, 1, size, size}),
+                                     device.wrap(wide.b().address(), BMM_F32, stack),
+                                     device.wrap(wide.c().address(), BMM_F32, stack));
+    CHECK_EQ(bmm_last_kernel(), kernel);
+    check_outcome(wide, status);
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("products" * unless_one_kernel());
@@ -148,7 +165,7 @@ TEST_CASE("offsets may pass 32 bits") {
         if (wants_large(device)) check_last_matrix(device, 8209, 512, 512, 1);
         const std::shared_ptr<char> memory = sparse_memory(device, (int64_t{1} << 33) + (1 << 20));
         if (!memory) {
-            skip("there is no room for 8 GB of addresses");
+            skip("it needs 8 GB of addresses on a real device");
             continue;
         }
         for (const int64_t size : {2, 40}) {
@@ -242,16 +259,8 @@ TEST_CASE("huge batches of tiny products, and a broadcast operand, stay off the 
         const bool whole = wants_large(device);
         const int64_t points = whole ? 1000000 : device.scaled(5000, 300),
                       size = whole ? 4096 : device.scaled(512, 128);
-        check(device, {.m = 3, .n = 1, .k = 3, .batch = {12, points}, .a = {.shared = 1}});
-        CHECK_FALSE(contains(bmm_last_kernel(), "generic"));
-
-        check(device, {.m = size, .n = 1, .k = size, .batch = {192}, .a = {.shared = 1}});
-        const std::string batched = bmm_last_kernel();
-        CHECK_FALSE(contains(batched, "generic"));
-        Case single{.m = size, .n = 192, .k = size};
-        single.order(6);
-        check(device, single);
-        CHECK_EQ(batched, bmm_last_kernel());
+        check_as_batch_of_columns(device, 12, 3, points);
+        check_as_batch_of_columns(device, 1, size, 192);
     }
 }
 
