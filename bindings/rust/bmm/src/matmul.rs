@@ -1,0 +1,80 @@
+//! Products of tensors.
+//!
+//! Each call is sound for one reason: its handles are live, and `c` is exclusive, so it aliases no other.
+
+use crate::{Access, Element, Error, Offset, Options, Result, Stream, TensorBase, Writable, sys};
+
+impl Stream {
+    /// `c = a @ b`, by NumPy's rules for shapes. A and B broadcast to `c`'s batch shape without being copied.
+    ///
+    /// f32, f16, bf16, i8 and fp8 mix freely; i8 times i8 may also give i32; f64 and the complex types do not mix.
+    #[inline]
+    pub fn matmul(
+        &self,
+        a: &TensorBase<impl Element, impl Access>,
+        b: &TensorBase<impl Element, impl Access>,
+        c: &mut TensorBase<impl Element, impl Writable>,
+    ) -> Result<()> {
+        let (a, b, c) = (a.as_raw(), b.as_raw(), c.as_raw());
+        // SAFETY: see the top of this file.
+        Error::check(unsafe { sys::bmm_matmul(self.as_raw(), 1.0, a, b, 0.0, c, std::ptr::null()) })
+    }
+
+    /// [`matmul`](Self::matmul) with scalars, an epilogue or a choice of kernel.
+    #[inline]
+    pub fn matmul_with(
+        &self,
+        a: &TensorBase<impl Element, impl Access>,
+        b: &TensorBase<impl Element, impl Access>,
+        c: &mut TensorBase<impl Element, impl Writable>,
+        options: &Options,
+    ) -> Result<()> {
+        let (a, b, c, Options { alpha, beta, raw, .. }) = (a.as_raw(), b.as_raw(), c.as_raw(), options);
+        // SAFETY: see the top of this file.
+        Error::check(unsafe { sys::bmm_matmul(self.as_raw(), *alpha, a, b, *beta, c, raw) })
+    }
+
+    /// One product for each group. Exactly one of `a`, `b` and `c` has rank 3, with the group first, and
+    /// `offsets` (one more than the groups) cuts the dimension that the other two share.
+    ///
+    /// ```
+    /// # use bmm::*;
+    /// # let stream = Context::new("auto")?.default_stream();
+    /// let tokens = Tensor::from_values(&stream, &[3, 1], &[1.0, 2.0, 3.0])?;
+    /// let experts = Tensor::from_values(&stream, &[2, 1, 1], &[10.0, 100.0])?;
+    /// let offsets = Tensor::from_values(&stream, &[3], &[0, 1, 3])?;
+    /// let mut output = Tensor::<f64>::zeros(&stream, &[3, 1])?;
+    /// stream.matmul_ragged(&tokens, &experts, &mut output, &offsets, &Options::new())?;
+    /// assert_eq!(output.to_vec(&stream)?, [10.0, 200.0, 300.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn matmul_ragged(
+        &self,
+        a: &TensorBase<impl Element, impl Access>,
+        b: &TensorBase<impl Element, impl Access>,
+        c: &mut TensorBase<impl Element, impl Writable>,
+        offsets: &TensorBase<impl Offset, impl Access>,
+        options: &Options,
+    ) -> Result<()> {
+        let (a, b, c, Options { alpha, beta, raw, .. }) = (a.as_raw(), b.as_raw(), c.as_raw(), options);
+        // SAFETY: see the top of this file. libbmm clamps the offsets.
+        Error::check(unsafe {
+            sys::bmm_matmul_ragged(self.as_raw(), *alpha, a, b, *beta, c, offsets.as_raw(), raw)
+        })
+    }
+
+    /// Times the kernels for this product on scratch output, makes the context use the fastest for its
+    /// shape, and returns that one's name.
+    pub fn tune(
+        &self,
+        a: &TensorBase<impl Element, impl Access>,
+        b: &TensorBase<impl Element, impl Access>,
+        c: &TensorBase<impl Element, impl Writable>,
+        options: &Options,
+    ) -> Result<String> {
+        let (a, b, c, Options { alpha, beta, raw, .. }) = (a.as_raw(), b.as_raw(), c.as_raw(), options);
+        // SAFETY: the handles are live, and `c` is not written.
+        Error::check(unsafe { sys::bmm_matmul_tune(self.as_raw(), *alpha, a, b, *beta, c, raw) })?;
+        Ok(crate::last_kernel())
+    }
+}
