@@ -1,0 +1,95 @@
+// Products of tensors, and their options. Include <bmm/bmm.hpp>.
+#pragma once
+
+#include <bmm/cpp/tensor.hpp>
+
+namespace bmm::inline v1 {
+
+// c = scale_c * activation(alpha * (A @ B) + beta * addend + bias). The pointers are used only in the call.
+struct Options {
+    std::complex<double> alpha = 1;
+    std::complex<double> beta = 0;
+    const AnyTensor* addend = nullptr;  // null means c itself
+    const AnyTensor* bias = nullptr;
+    Activation activation = Activation::kNone;
+    const AnyTensor* scale_a = nullptr;
+    std::array<int64_t, 2> block_a{};  // the rows and columns of A that share a scale
+    const AnyTensor* scale_b = nullptr;
+    std::array<int64_t, 2> block_b{};
+    const AnyTensor* scale_c = nullptr;
+    bool conjugate_a = false;
+    bool conjugate_b = false;
+    bool reduce_batch = false;  // sum over the batch dimensions where c has extent 1
+    Precision precision = Precision::kDefault;
+    std::optional<bool> batch_invariant{};
+    int64_t split_k = 0;
+    const char* kernel = nullptr;
+};
+
+// What a product can write: any tensor but a Tensor<const T>.
+template <class T>
+concept OutputTensor =
+    std::derived_from<T, AnyTensor> && std::is_convertible_v<decltype(std::declval<T>().data()), void*>;
+
+namespace detail {
+
+// The C API would take a moved-from tensor for an absent one.
+inline const bmm_tensor* optional_tensor(const AnyTensor* tensor) {
+    if (tensor == nullptr) return nullptr;
+    if (tensor->get() == nullptr) reject("bmm::Options: one of its tensors has been moved from");
+    return tensor->get();
+}
+
+inline bmm_matmul_options to_c(const Options& options) {
+    const auto flag = [](bool is_set, uint32_t bit) { return is_set ? bit : 0; };
+    return {sizeof(bmm_matmul_options),
+            options.kernel,
+            options.split_k,
+            to_c(options.precision),
+            to_switch(options.batch_invariant),
+            to_c(options.activation),
+            flag(options.conjugate_a, BMM_CONJ_A) | flag(options.conjugate_b, BMM_CONJ_B) |
+                flag(options.reduce_batch, BMM_REDUCE_BATCH),
+            options.alpha.imag(),
+            options.beta.imag(),
+            optional_tensor(options.addend),
+            optional_tensor(options.bias),
+            optional_tensor(options.scale_a),
+            optional_tensor(options.scale_b),
+            optional_tensor(options.scale_c),
+            {options.block_a[0], options.block_a[1]},
+            {options.block_b[0], options.block_b[1]}};
+}
+
+}  // namespace detail
+
+// c = a @ b, by NumPy's rules for shapes.
+inline void matmul(const Stream& stream, const AnyTensor& a, const AnyTensor& b, const OutputTensor auto& c) {
+    check(bmm_matmul(stream.get(), 1, a.get(), b.get(), 0, c.get(), nullptr));
+}
+
+inline void matmul(const Stream& stream, const AnyTensor& a, const AnyTensor& b, const OutputTensor auto& c,
+                   const Options& options) {
+    const bmm_matmul_options raw = detail::to_c(options);
+    check(
+        bmm_matmul(stream.get(), options.alpha.real(), a.get(), b.get(), options.beta.real(), c.get(), &raw));
+}
+
+// One product for each group. One operand has rank 3, and `offsets` cuts the dimension that the others share.
+inline void matmul_ragged(const Stream& stream, const AnyTensor& a, const AnyTensor& b,
+                          const OutputTensor auto& c, const AnyTensor& offsets, const Options& options = {}) {
+    const bmm_matmul_options raw = detail::to_c(options);
+    check(bmm_matmul_ragged(stream.get(), options.alpha.real(), a.get(), b.get(), options.beta.real(),
+                            c.get(), offsets.get(), &raw));
+}
+
+// Times the kernels for this product, keeps the fastest for its shape, and returns its name. Leaves c alone.
+inline std::string tune(const Stream& stream, const AnyTensor& a, const AnyTensor& b, const AnyTensor& c,
+                        const Options& options = {}) {
+    const bmm_matmul_options raw = detail::to_c(options);
+    check(bmm_matmul_tune(stream.get(), options.alpha.real(), a.get(), b.get(), options.beta.real(), c.get(),
+                          &raw));
+    return last_kernel();
+}
+
+}  // namespace bmm::inline v1
