@@ -14,3 +14,12 @@ add_test(NAME clients.linkage COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-linkage
          ${PROJECT_SOURCE_DIR}/include/bmm/bmm.h $<TARGET_FILE:bmm> ${programs})
 set_tests_properties(clients.installed clients.linkage PROPERTIES LABELS clients
                      ENVIRONMENT "CC=${CMAKE_C_COMPILER};CFLAGS=${CMAKE_C_FLAGS};ALSO_NEEDED=${also_needed}")
+
+add_subdirectory(cpp)
+
+add_test(NAME docs.current COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-docs)
+add_test(NAME docs.stale COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-docs stale_page.md
+         WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(docs.current docs.stale PROPERTIES LABELS docs)
+set_tests_properties(docs.stale PROPERTIES PASS_REGULAR_EXPRESSION
+                     "^stale_page.md:9: the code differs.*:15: there is no file.*:20: no fenced code")
