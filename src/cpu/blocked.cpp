@@ -4,7 +4,7 @@
 //     for each step (a range of k, of one reduced item)
 //         for each block of columns       pack or point at B: steps x columns, in L2
 //             for each slab of rows       pack or point at A: rows x steps, in L1
-//                 run the tiles           and prefetch the next slab and block meanwhile
+//                 run the tiles           and prefetch the next block meanwhile
 //                 after the last step, run the epilogue on the slab
 #include "cpu/blocked.hpp"
 
@@ -224,8 +224,7 @@ private:
         Update update = job_.sink == Sink::kFinishedC ? finishing_update(problem_) : Update{};
         if (is_first) return update;
         // Resuming makes one chain of the whole sum, wherever k is cut.
-        update.resumes =
-            job_.sink != Sink::kFinishedC && (problem_.batch_invariant || job_.variant.sum_type == BMM_I32);
+        update.resumes = problem_.batch_invariant && job_.variant.sum_type != BMM_I32;
         update.adds = !update.resumes;
         update.beta = 1;
         return update;
@@ -281,27 +280,28 @@ private:
         job_.packer.pack_a(run_, place.term, rows, place.terms, packed);
     }
 
-    Region a_region(const Place& place, Range rows) const {
-        if (blocking_.packs_a && place.block > 0)
-            return {packed_a_at(place, rows.first), 1, job_.packer.a_bytes(rows.size, place.terms.size), 0};
-        return region_of(operand_at(problem_, place.term, kA, rows.first, place.terms.first), rows.size,
-                         place.terms.size);
-    }
-
-    // If A's rows are adjacent, a line serves several slabs, so it is fetched for all of them at once.
-    void prefetch_a(const Place& place, const Place& next, Range rows, int64_t tiles) {
-        const bool by_lines = problem_.a().col_stride != 1 && !(blocking_.packs_a && place.block > 0);
-        const int64_t span =
-            by_lines ? std::max(rows.size, 2 * kCacheLine >> size_shift(problem_.a().type)) : rows.size;
-        if (rows.first == place.task_rows.first) prefetched_rows_ = rows.end();
-        if (prefetched_rows_ > rows.end()) return;
-        const bool stays = prefetched_rows_ < place.task_rows.end();
-        const Place& target = stays ? place : next;
-        const int64_t first = stays ? prefetched_rows_ : next.task_rows.first;
-        const int64_t slabs = stays ? std::max<int64_t>(1, span / rows.size - 1) : 1;
-        prefetcher_.aim(kA, a_region(target, {first, std::min(span, target.task_rows.end() - first)}),
-                        tiles * slabs);
-        prefetched_rows_ += span;
+    // Takes terms 0, g, 2g and so on, then 1, g + 1, 2g + 1, so that B is read as a few long sequences. The
+    // hardware fetches those faster than one sequence, or than many short rows.
+    void run_in_strands(const Cover& cover) const {
+        const int64_t gap = run_.depth / blocking_.strands, covered = gap * blocking_.strands;
+        TileRun pass = run_;
+        const auto run_passes = [&](int64_t first, int64_t count, int64_t depth, int64_t spacing) {
+            if (count == 0 || depth == 0) return;
+            pass.depth = depth;
+            pass.a_depth = spacing * run_.a_depth;
+            pass.b_depth = spacing * run_.b_depth;
+            pass.a = run_.a + first * run_.a_depth;
+            pass.b = run_.b + first * run_.b_depth;
+            pass.c = run_.c;
+            cover.run_in_turn(pass, {count, run_.a_depth, run_.b_depth, 0});
+            pass.update.adds = true;
+            pass.update.beta = 1;
+        };
+        if (gap > 0) {
+            run_passes(0, 1, blocking_.strands, gap);
+            run_passes(1, gap - 1, blocking_.strands, gap);
+        }
+        run_passes(covered, 1, run_.depth - covered, 1);
     }
 
     void run_block(const Place& place, const Place& next) {
@@ -321,12 +321,14 @@ private:
                 prefetcher_.aim(kB, region_of(next_b, next.terms.size, next.columns.size),
                                 cover.tile_count() * ceil_div(left, rows.size));
             }
-            if (blocking_.prefetches_a) prefetch_a(place, next, rows, cover.tile_count());
+
             prepare_a(place, rows);
             char* const sums = sums_at(place, rows.first);
             run_.b = b;
             run_.c = sums;
-            if (blocking_.prefetches_a || blocking_.prefetches_b) {
+            if (blocking_.strands > 1) {
+                run_in_strands(cover);
+            } else if (blocking_.prefetches_b) {
                 cover.run(run_, prefetcher_);
             } else {
                 cover.run(run_, {1, 0, 0, 0});
@@ -346,7 +348,7 @@ private:
     const Blocking& blocking_;
     char *const packed_a_, *const packed_b_, *const sums_;
     PackedB packed_b_holds_{};
-    int64_t prefetched_rows_ = 0;
+
     Cover covers_[2];
     Prefetcher prefetcher_;
     TileRun run_;

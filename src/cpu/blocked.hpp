@@ -6,16 +6,18 @@
 
 namespace bmm::cpu {
 
-// Sizes count elements. Only `depth` and `pieces` can affect a result's bits, and they follow from the shape.
+// Sizes count elements. Only `depth`, `strands` and `pieces` can affect a result's bits, and they follow from
+// the shape.
 struct Blocking {
     const TileSet* tiles;
     bool packs_a, packs_b;
-    bool prefetches_a, prefetches_b;
-    int64_t tile_columns;             // the width of B's panels, and the unit in which columns are cut
-    int64_t slab_rows;                // these rows of A stay in L1 while a block of B passes
-    int64_t block_columns;            // a block of B stays in L2 while the slabs pass
-    Partition depth;                  // of k
-    int64_t pieces;                   // ranges of the sum that are computed apart, and then added in order
+    bool prefetches_b;
+    int64_t tile_columns;   // the width of B's panels, and the unit in which columns are cut
+    int64_t slab_rows;      // these rows of A stay in L1 while a block of B passes
+    int64_t block_columns;  // a block of B stays in L2 while the slabs pass
+    Partition depth;        // of k
+    int64_t strands;        // if above 1, a tile takes this many terms at a time, from far-apart rows of B
+    int64_t pieces;         // ranges of the sum that are computed apart, and then added in order
     int64_t task_rows, task_columns;  // the most in one thread's task
 };
 

@@ -40,10 +40,6 @@ int64_t possible_pieces(const Problem& problem, const Variant& variant, int64_t 
     return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(room, 1, wanted))));
 }
 
-bool exceeds_l2(const Problem& problem, const Variant& variant) {
-    return item_bytes(problem) * product_count(problem) > 1e9 * static_cast<double>(variant.host->l2_bytes);
-}
-
 // Completes a plan, given its tiles, what it packs, and the most terms and bytes of B in a block.
 Blocking sized(Blocking plan, const Problem& problem, const Variant& variant, int64_t terms,
                int64_t block_bytes, int64_t unit = kDepthUnit) {
@@ -75,18 +71,23 @@ Blocking sized(Blocking plan, const Problem& problem, const Variant& variant, in
     const int64_t tile_row_bytes = tile_rows * (a_row_bytes + columns * size_of(variant.sum_type));
     const int64_t slab_bytes = plan.packs_a || !problem.is_plain() ? 16384 : 65536;
     plan.slab_rows = tile_rows * std::max<int64_t>(1, slab_bytes / tile_row_bytes);
-    if (problem.m <= kFewRows) plan.slab_rows = problem.m;
+    // With one tile across and nothing to do between tiles, a slab has no purpose.
+    const bool is_one_pass =
+        !plan.packs_a && tiles_can_finish(problem, variant.sum_type) &&
+        problem.n * parts <=
+            tiles.shape_for(std::min<int64_t>(problem.n * parts, kMostTileColumns)).most_columns;
+    if (problem.m <= kFewRows || is_one_pass) plan.slab_rows = problem.m;
 
     plan.task_columns = kNoLimit;
-    if (!plan.packs_b && problem.m <= shape->most_rows && tiles_can_finish(problem, variant.sum_type) &&
-        tiles.form == Form::kDot)
-        plan.block_columns = kNoLimit;
+
     plan.task_rows = plan.packs_a && problem.n > plan.block_columns
                          ? kPackedABytes / a_row_bytes - kMostTileRows
                          : kNoLimit;
-    plan.prefetches_a = plan.prefetches_b = exceeds_l2(problem, variant);
-    plan.prefetches_a &= 1 != 0;
-    plan.prefetches_b &= 1 != 0;
+    // With few rows there is no time to spare for it, and the hardware does better alone.
+    plan.prefetches_b =
+        problem.m > kFewRows &&
+        product_count(problem) * static_cast<double>(problem.k * problem.n) * size_of(problem.b().type) >
+            1 * static_cast<double>(variant.host->l3_bytes) / 4;
     return plan;
 }
 
@@ -105,9 +106,25 @@ Blocking plan_packed(const Problem& problem, const Variant& variant, int64_t pie
     const bool is_wasteful = !are_adjacent(problem.a().col_stride, problem.k) && problem.n > 64;
     plan.packs_a = !reads_a_in_place(problem, *plan.tiles) || is_wasteful ||
                    (problem.has(kScaleA) && problem.scales_within_sum());
-    const int64_t share = problem.m <= 64 ? 8 : 2;  // few rows leave room for the next block
-    return sized(plan, problem, variant, usual_terms(problem, variant, *plan.tiles),
-                 1 * variant.host->l2_bytes / share);
+    int64_t terms = usual_terms(problem, variant, *plan.tiles);
+    // If few rows meet each block, fetching B counts for more than passing over C, and longer rows come
+    // faster.
+    const bool is_short = problem.m <= 64;
+    if (is_short && problem.b().col_stride == 1 && problem.n * size_of(problem.b().type) > 1024) terms /= 4;
+    return sized(plan, problem, variant, terms, variant.host->l2_bytes / (is_short ? 4 : 2));
+}
+
+bool is_one_row_of_tiles(const Problem& problem, const TileSet& tiles) {
+    return problem.m <= tiles.shape_for_rows(problem.m).most_rows;
+}
+
+// Strands pass over C every few terms, which pays only while fetching B is what takes the time.
+bool gains_from_strands(const Problem& problem, const Variant& variant) {
+    const int64_t row_bytes = problem.n * size_of(problem.b().type);
+    if (problem.batch_invariant || problem.k < 24 || row_bytes < 128) return false;
+    if (problem.m <= 2) return true;
+    if (row_bytes > 4096) return false;
+    return problem.m <= 4 ? row_bytes >= 512 : problem.m <= 8 && exceeds(problem, variant.host->l3_bytes / 2);
 }
 
 Blocking plan_stream(const Problem& problem, const Variant& variant, int64_t pieces) {
@@ -116,6 +133,13 @@ Blocking plan_stream(const Problem& problem, const Variant& variant, int64_t pie
     plan.tiles = variant.reading[problem.b().type];
     plan.packs_a = !reads_a_in_place(problem, *plan.tiles);
     const int64_t row_bytes = problem.n * size_of(problem.b().type), l1 = variant.host->l1_bytes;
+    if (gains_from_strands(problem, variant)) {
+        plan.strands = size_of(problem.b().type) == 1 ? 8 : 6;
+        plan = sized(plan, problem, variant, 8192, 0);
+        plan.task_columns = plan.block_columns = 1 * l1 / size_of(variant.sum_type);
+
+        return plan;
+    }
     // Memory delivers a few long rows faster than many short ones, but each cut of k is a pass over C.
     const int64_t least_terms = problem.m <= 2 ? 8 : problem.m <= 6 ? 16 : 32;
     const int64_t usual = usual_terms(problem, variant, *plan.tiles);
@@ -137,7 +161,10 @@ Blocking plan_dot(const Problem& problem, const Variant& variant, int64_t pieces
     const int64_t lines = std::min({problem.m, problem.n * parts_of(variant.sum_type), int64_t{8}});
     const int64_t terms =
         std::min<int64_t>(variant.host->l1_bytes, 64 << 10) * 1 / (lines * size_of(variant.sum_type));
-    return sized(plan, problem, variant, terms, 1 * variant.host->l2_bytes / 8);
+    plan = sized(plan, problem, variant, terms, 1 * variant.host->l2_bytes / 8);
+    if (!plan.packs_b && is_one_row_of_tiles(problem, *plan.tiles))
+        plan.block_columns = 4096;  // B is read once
+    return plan;
 }
 
 double cycles_of(const Problem& problem, const Variant& variant, const Blocking& plan) {
@@ -154,12 +181,14 @@ double cycles_of(const Problem& problem, const Variant& variant, const Blocking&
     const double blocks = n / static_cast<double>(columns) * k / static_cast<double>(terms);
     double slab = 60 + tile_cycles(tiles, cover, tile_depth(problem, tiles, terms));
     // Rows of B in place straddle lines and crowd into few of the cache's sets.
-    if (!plan.packs_b && tiles.form == Form::kOuter &&
+    if (!plan.packs_b && tiles.form == Form::kOuter && problem.m > 32 &&
         terms * columns * size_of(problem.b().type) > variant.host->l1_bytes)
-        slab *= 1.08;
+        slab *= 1.04;
+    if (plan.strands > 1) slab *= 0.75;  // the model leaves out memory, which strands speed up
     double cycles = blocks * (60 + m / static_cast<double>(rows) * slab);
-    if (plan.packs_a) cycles += packing_cycles(problem, tiles, kA, m, k);
-    if (plan.packs_b) cycles += packing_cycles(problem, tiles, kB, n, k);
+
+    if (plan.packs_a) cycles += packing_cycles(problem, variant, tiles, kA, m, k);
+    if (plan.packs_b) cycles += packing_cycles(problem, variant, tiles, kB, n, k);
     // An A with adjacent rows costs a line for each term of a tile, unless few terms are in flight.
     if (!plan.packs_a && !are_adjacent(problem.a().col_stride, problem.k) &&
         m * size_of(problem.a().type) > 512 && terms > 32)

@@ -27,7 +27,8 @@ double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
     return cycles;
 }
 
-double packing_cycles(const Problem& problem, const TileSet& tiles, Role role, double lines, double terms) {
+double packing_cycles(const Problem& problem, const Variant& variant, const TileSet& tiles, Role role,
+                      double lines, double terms) {
     const Operand source = role == kA ? problem.a() : transposed(problem.b());
     const bool along_terms = source.col_stride == 1, along_lines = source.row_stride == 1;
     const bool wants_terms =
@@ -39,6 +40,8 @@ double packing_cycles(const Problem& problem, const TileSet& tiles, Role role, d
     double cycles = (wants_terms ? along_terms : along_lines) ? 1.5 * vectors
                     : along_terms || along_lines              ? 2.2 * vectors
                                                               : 1.5 * lines * terms;
+    // Packing waits for its operand, where tiles that read it in place would compute meanwhile.
+    if (exceeds(problem, variant.host->l2_bytes)) cycles += lines * terms * size_of(source.type) / 32;
     if (is_complex(source.type)) return cycles + (role == kB ? 2.5 * vectors : 0);
     if (source.type != tiles.a_type) cycles += (is_fp8(source.type) ? 2 : 0.5) * vectors;
     return cycles + (problem.scales_within_sum() ? 4 * vectors : 0);

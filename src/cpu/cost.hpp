@@ -13,7 +13,8 @@ constexpr double kSecondsPerCycle = 1 / 3e9;
 double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth);
 
 // Packing `lines` x `terms` of A or B.
-double packing_cycles(const Problem& problem, const TileSet& tiles, Role role, double lines, double terms);
+double packing_cycles(const Problem& problem, const Variant& variant, const TileSet& tiles, Role role,
+                      double lines, double terms);
 
 // The epilogue, for each element of C.
 double epilogue_cycles(const Problem& problem, const Variant& variant);
@@ -28,6 +29,10 @@ inline double item_bytes(const Problem& problem) {
 
 inline double product_count(const Problem& problem) {
     return static_cast<double>(problem.batch_count()) * static_cast<double>(problem.reduce_count());
+}
+
+inline bool exceeds(const Problem& problem, int64_t cache_bytes) {
+    return item_bytes(problem) * product_count(problem) > static_cast<double>(cache_bytes);
 }
 
 // A quick, low figure for one thread on the tiles.

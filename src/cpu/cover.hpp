@@ -32,16 +32,21 @@ public:
 
     // Runs every tile of the block at which `run` points, for each of `items`. Overwrites run's pointers.
     void run(TileRun& run, const TileSteps& items) const;
+    // Likewise, but finishes each item before the next.
+    void run_in_turn(TileRun& run, const TileSteps& items) const;
     // Likewise for one item, advancing the prefetcher before each tile.
     void run(TileRun& run, Prefetcher& prefetcher) const;
 
 private:
+    template <class RunPatchRow>
+    void for_each_row_of_tiles(TileRun& run, const char* a, const char* b, char* c, RunPatchRow action) const;
     void add_columns(const TileShape& shape, int64_t column, int64_t width, int64_t count);
 
     static constexpr size_t kMostPatches = 16;
     Patch patches_[kMostPatches];
     size_t patch_count_ = 0;
     int64_t rows_ = 0, columns_ = 0, tile_count_ = 0, lane_bytes_ = 0;
+    bool is_dot_ = false;
 };
 
 }  // namespace bmm::cpu

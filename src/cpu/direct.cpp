@@ -39,8 +39,8 @@ public:
         const auto m = static_cast<double>(problem_.m), n = static_cast<double>(problem_.n),
                    k = static_cast<double>(problem_.k);
         double cycles = tile_cycles(tiles, cover_, tile_depth(problem_, tiles, problem_.k));
-        if (a_bytes_ != 0) cycles += packing_cycles(problem_, tiles, kA, m, k);
-        if (b_bytes_ != 0) cycles += packing_cycles(problem_, tiles, kB, n, k);
+        if (a_bytes_ != 0) cycles += packing_cycles(problem_, variant_, tiles, kA, m, k);
+        if (b_bytes_ != 0) cycles += packing_cycles(problem_, variant_, tiles, kB, n, k);
         return cycles + (finishes_ ? 0 : 60 + m * n * epilogue_cycles(problem_, variant_));
     }
 
@@ -58,35 +58,51 @@ public:
     }
 
 private:
+    // How a batch that comes from memory is fetched ahead of its use.
+    enum class Lookahead { kNone, kByChunk, kByTile };
+
     struct Pace {
         int64_t chunk;  // items
-        bool prefetches;
+        Lookahead lookahead;
     };
 
     Pace pace_for(int64_t count) const {
-        if (count == 1) return {1, false};
+        constexpr double kChunkBytes = 12 << 10, kFetchedChunkBytes = 5 << 10;
+        if (count == 1) return {1, Lookahead::kNone};
+        const auto scratch = static_cast<double>(a_bytes_ + b_bytes_ + sums_bytes_);
         const double bytes = item_bytes(problem_);
-        const bool prefetches =
-            bytes * product_count(problem_) > 1e9 * static_cast<double>(variant_.host->l2_bytes);
-        const bool is_one_pass = cover_.tile_count() == 1 && a_bytes_ + b_bytes_ + sums_bytes_ == 0;
-        if (is_one_pass && !prefetches) return {count, false};
-        const double chunk_bytes = prefetches ? 4096 : 12288;
-        const double footprint = bytes + static_cast<double>(a_bytes_ + b_bytes_ + sums_bytes_);
-        return {std::clamp<int64_t>(static_cast<int64_t>(chunk_bytes / footprint), 1, count), prefetches};
+        // One pass reads memory in order, which the hardware foresees.
+        if (cover_.tile_count() == 1 && scratch == 0) return {count, Lookahead::kNone};
+        const bool is_far = exceeds(problem_, 1 * variant_.host->l3_bytes / 2);
+        const auto chunk =
+            static_cast<int64_t>(is_far ? kFetchedChunkBytes / bytes : kChunkBytes / (bytes + scratch));
+        const bool is_small = bytes < static_cast<double>(variant_.host->l2_bytes) / 2 && problem_.m > 2;
+        return {std::clamp<int64_t>(chunk, 1, count), is_far && chunk > 0  ? Lookahead::kByChunk
+                                                      : is_far && is_small ? Lookahead::kByTile
+                                                                           : Lookahead::kNone};
     }
 
-    // Each operand's part of a chunk is taken as one run of bytes, if it is nearly that.
-    void aim_at(Prefetcher& prefetcher, const ItemRun& items, int64_t first, int64_t count,
-                int64_t steps) const {
-        const int64_t rows[] = {problem_.m, problem_.k, problem_.m},
-                      columns[] = {problem_.k, problem_.n, problem_.n};
+    Region region_in(const Item& item, Role role) const {
+        return region_of(operand_at(problem_, item, role, 0, 0), role == kB ? problem_.k : problem_.m,
+                         role == kA ? problem_.k : problem_.n);
+    }
+
+    // Only for operands whose items lie close together.
+    static void fetch_next_chunk(const Item& item, const ItemRun& items, int64_t chunk) {
         for (const Role role : {kA, kB, kC}) {
-            Region region =
-                region_of(operand_at(problem_, items.first, role, 0, 0), rows[role], columns[role]);
-            region.start += first * items.step[role];
-            if (count > 1 && region.rows == 1)
-                region = {region.start, count, region.row_bytes, items.step[role]};
-            prefetcher.aim(role, region, steps);
+            const int64_t bytes = chunk * items.step[role];
+            if (bytes > 8 << 10) continue;
+            const uintptr_t start = reinterpret_cast<uintptr_t>(item.data[role]) + bytes;
+            for (int64_t at = 0; at < bytes; at += kCacheLine)
+                __builtin_prefetch(reinterpret_cast<const void*>(start + at));
+        }
+    }
+
+    void aim_at_next(Prefetcher& prefetcher, const Item& item, const ItemRun& items) const {
+        for (const Role role : {kA, kB, kC}) {
+            Region region = region_in(item, role);
+            region.start += items.step[role];
+            prefetcher.aim(role, region, cover_.tile_count());
         }
     }
 
@@ -108,17 +124,9 @@ private:
             const int64_t count = std::min(pace.chunk, items.count - done);
             for (const Role role : {kA, kB, kC})
                 item.data[role] = static_cast<char*>(items.first.data[role]) + done * items.step[role];
-            const bool prefetches_in_tiles = pace.prefetches && pace.chunk == 1;
-            if (prefetches_in_tiles) {
-                aim_at(prefetcher, items, done + 1, 1, cover_.tile_count());
-            } else if (pace.prefetches) {
-                for (const Role role : {kA, kB, kC}) {
-                    const int64_t bytes = pace.chunk * items.step[role];
-                    const uintptr_t start = reinterpret_cast<uintptr_t>(item.data[role]) + bytes * (int)1;
-                    for (int64_t at = 0; at < bytes; at += kCacheLine)
-                        __builtin_prefetch(reinterpret_cast<const void*>(start + at));
-                }
-            }
+            const bool fetches_by_tile = pace.lookahead == Lookahead::kByTile && done + 1 < items.count;
+            if (fetches_by_tile) aim_at_next(prefetcher, item, items);
+            if (pace.lookahead == Lookahead::kByChunk) fetch_next_chunk(item, items, count);
             // A shared operand is packed once.
             TileSteps steps{count, items.step[kA], items.step[kB], finishes_ ? items.step[kC] : sums_bytes_};
             if (a_bytes_ == 0) {
@@ -140,7 +148,7 @@ private:
                 steps.b = shares_b ? 0 : b_bytes_;
             }
             run.c = finishes_ ? static_cast<char*>(item.data[kC]) : sums;
-            if (prefetches_in_tiles) {
+            if (fetches_by_tile) {
                 cover_.run(run, prefetcher);
             } else {
                 cover_.run(run, steps);

@@ -9,12 +9,14 @@
 
 namespace bmm::cpu {
 
+constexpr int64_t kCacheLine = 64;
+
 // ---- Tiles: blocks of sums that stay in registers ----
 
 // What a tile does with C.
 struct Update {
     double alpha = 1, beta = 0;
-    bool resumes = false;  // C holds the sums so far
+    bool resumes = false;  // C holds the sums so far; for the outer form only
     bool scales = false;   // the sums are multiplied by alpha
     bool adds = false;     // beta * C is added
 };
@@ -24,12 +26,12 @@ struct TileSteps {
     int64_t count, a, b, c;
 };
 
-// Strides are in bytes. C's columns are adjacent; so are B's in the outer form, and k in the dot form.
+// Strides are in bytes. In the outer form the columns of B and C are adjacent, and in the dot form the terms.
 struct TileRun {
     const char* a;
     const char* b;
     char* c;
-    int64_t a_row, a_depth, b_column, b_depth, c_row;
+    int64_t a_row, a_depth, b_column, b_depth, c_row, c_column;
     int64_t depth, columns;  // a complex number is two columns
     TileSteps steps;
     Update update;

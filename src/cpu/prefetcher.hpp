@@ -3,10 +3,9 @@
 #pragma once
 
 #include "core/problem.hpp"
+#include "cpu/instruction_set.hpp"
 
 namespace bmm::cpu {
-
-constexpr int64_t kCacheLine = 64;
 
 // `rows` runs of `row_bytes`.
 struct Region {

@@ -16,12 +16,15 @@ public:
     std::span<const Kernel> kernels() const { return kernels_; }
     const Kernel* shortcut(const Problem& problem) const;
 
-private:
     struct Row {
         std::string name;
         const Family* family;
         Variant variant;
     };
+    std::span<const Row> rows() const { return rows_; }
+    static const char* refusal(const Row& row, const Problem& problem);
+
+private:
     template <size_t kSet, size_t kRow>
     struct Thunks;
 
@@ -29,7 +32,6 @@ private:
     void add(const char* family_name, const Family& family, bmm_dtype sum_type, Form form,
              const TileSet* tiles);
 
-    static const char* refusal(const Row& row, const Problem& problem);
     static void run_best(const Problem& problem, const Variant& variant, const Launch& launch);
     static const Family kUnevenFamily;
 

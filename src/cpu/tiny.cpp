@@ -13,11 +13,9 @@ const char* refusal(const Problem& problem, const Variant& variant) {
                : "it needs a plain, strided product of one type that fits one tile in place";
 }
 
-// The direct family runs the same kernel, and prefetches for a batch that outgrows the cache.
+// The direct family would run the same kernel, after more planning.
 Estimate estimate(const Problem& problem, const Variant& variant) {
-    const bool is_large =
-        item_bytes(problem) * product_count(problem) > static_cast<double>(variant.host->l2_bytes);
-    return {kDirectFamily.estimate(problem, variant).seconds * (is_large ? 1.1 : 0.99)};
+    return {0.99 * kDirectFamily.estimate(problem, variant).seconds};
 }
 
 BMM_INLINE void run_items(const Problem& problem, const TileSet& tiles, int64_t first, int64_t count) {
@@ -37,6 +35,7 @@ BMM_INLINE void run_items(const Problem& problem, const TileSet& tiles, int64_t 
                                                       size,
                                                       problem.b().row_stride * size,
                                                       problem.c().row_stride * size,
+                                                      size,
                                                       problem.k,
                                                       problem.n,
                                                       {count, step(kA), step(kB), step(kC)},

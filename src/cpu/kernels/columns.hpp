@@ -71,6 +71,22 @@ struct TwoPieces {
     }
 };
 
+// Columns that are not adjacent.
+template <class T, int kCount>
+struct SeparateLanes {
+    using V = Vector<T, 16>;
+    int64_t stride;  // in bytes
+
+    BMM_INLINE V get(const char* row, int /*v*/) const {
+        V value{};
+        BMM_UNROLL for (int i = 0; i < kCount; ++i) value[i] = load<T>(row + i * stride);
+        return value;
+    }
+    BMM_INLINE void put(char* row, int /*v*/, V value) const {
+        BMM_UNROLL for (int i = 0; i < kCount; ++i) store<T>(row + i * stride, value[i]);
+    }
+};
+
 // Part of a vector, where masks are cheap.
 template <class T>
 struct MaskedVector {

@@ -51,9 +51,10 @@ public:
             rows.start_at(a);
             columns.start_at(b);
             tile.accumulate(run.depth, rows, columns);
-            char* line = c;
-            BMM_UNROLL for (int row = 0; row < kRows; ++row, line = opaque(line + run.c_row)) {
-                tile.write<0>(run.update, row, line);
+            if (run.c_column == sizeof(T)) {
+                tile.write<true>(run, c);
+            } else {
+                tile.write<false>(run, c);
             }
             a += run.steps.a;
             b += run.steps.b;
@@ -89,11 +90,21 @@ private:
 
     BMM_INLINE void accumulate(int64_t depth, Lines<kRows>& a, Lines<kColumns>& b) {
         int64_t left = depth - kLanes<T>;
-        do {
+        const auto add_vector = [&]() __attribute__((always_inline)) {
             add_products(a, b, [](V value) { return value; });
             a.advance(sizeof(V));
             b.advance(kLanes<T> * sizeof(Stored));
             left -= kLanes<T>;
+        };
+        if constexpr (kRows == 1 && kColumns >= 4 && sizeof(Stored) == 1) {
+            while (left >= kCacheLine) {
+                BMM_UNROLL for (int column = 0; column < kColumns; ++column)
+                    __builtin_prefetch(b[column] + kNarrowLead);
+                BMM_UNROLL for (int term = 0; term < kCacheLine; term += kLanes<T>) add_vector();
+            }
+        }
+        do {
+            add_vector();
         } while (left >= 0);
         if (left == -kLanes<T>) return;
         a.advance(left * int{sizeof(T)});
@@ -102,25 +113,30 @@ private:
         add_products(a, b, [&](V value) { return (V)((MaskOf<V>)value & fresh); });
     }
 
-    // Writes one row from column kFirst on, 16 bytes at a time.
-    template <int kFirst>
-    BMM_INLINE void write(const Update& update, int row, char* c) const {
+    template <bool kAdjacent>
+    BMM_INLINE void write(const TileRun& run, char* c) const {
+        BMM_UNROLL for (int row = 0; row < kRows; ++row, c = opaque(c + run.c_row))
+            write_row<kAdjacent, 0>(run, row, c);
+    }
+
+    // From column kFirst on, 16 bytes at a time.
+    template <bool kAdjacent, int kFirst>
+    BMM_INLINE void write_row(const TileRun& run, int row, char* c) const {
         constexpr int kPerPiece = 16 / sizeof(T);
         constexpr int kCount = kColumns - kFirst < kPerPiece ? kColumns - kFirst : kPerPiece;
-        const V* sums = sums_ + row * kColumns + kFirst;
-        auto value = totals<kCount>(sums);
-        if constexpr (kCount == 3) value = __builtin_shufflevector(value, value, 0, 1, 1, 2);
-        const std::conditional_t<kCount == 3, TwoPieces<T, 8>, OnePiece<T, kCount * sizeof(T)>> piece{kCount};
-        if (update.resumes) [[unlikely]]
-            value += piece.get(c, 0);
-        if constexpr (std::is_floating_point_v<T>) {
-            if (update.scales) [[unlikely]]
-                value = times(update.alpha, value);
-            if (update.adds) [[unlikely]]
-                value = plus_multiple(value, update.beta, piece.get(c, 0));
-        }
+        constexpr bool kIsPiece = kAdjacent && kCount != 3;
+        const int64_t stride = kAdjacent ? sizeof(T) : run.c_column;
+        using Piece = std::conditional_t<kIsPiece, OnePiece<T, kCount * sizeof(T)>, SeparateLanes<T, kCount>>;
+        const Piece piece{kIsPiece ? kCount : stride};
+        auto value = totals<kCount>(sums_ + row * kColumns + kFirst);
+        const Update& update = run.update;
+        if (update.scales) [[unlikely]]
+            value = times(update.alpha, value);
+        if (update.adds) [[unlikely]]
+            value = plus_multiple(value, update.beta, piece.get(c, 0));
         piece.put(c, 0, value);
-        if constexpr (kFirst + kCount < kColumns) write<kFirst + kCount>(update, row, c + 16);
+        if constexpr (kFirst + kCount < kColumns)
+            write_row<kAdjacent, kFirst + kCount>(run, row, c + kCount * stride);
     }
 
     V sums_[kRows * kColumns];

@@ -13,6 +13,10 @@
 
 namespace bmm::cpu::BMM_ISA {
 
+// Widening a line of bytes takes so many instructions that the core never looks far enough ahead to keep
+// memory busy, so a matrix-vector kernel asks for the line this many bytes on.
+constexpr int kNarrowLead = 512;
+
 // Sums in T of A in T times B in StoredType, which is converted in registers.
 template <class T, class StoredType = T>
 struct RealArithmetic {
@@ -63,7 +67,7 @@ public:
                 tile.resume(c, run.c_row);
             rows.start_at(a);
             tile.accumulate(run, rows, b);
-            if constexpr (std::is_floating_point_v<T>) tile.update(run.update, c, run.c_row);
+            tile.update(run.update, c, run.c_row);
             tile.write(c, run.c_row);
             a += run.steps.a;
             b += run.steps.b;
@@ -141,6 +145,8 @@ private:
                 add_outer_product(a, sizeof(T),
                                   [&](int v) { return flip_signs(swap_pairs(load_b(v)), swapped); });
             } else {
+                if constexpr (kRows == 1 && sizeof(typename Arithmetic::Stored) == 1)
+                    __builtin_prefetch(b + kNarrowLead);
                 add_outer_product(a, 0, load_b);
             }
         } while (next_term());
