@@ -37,8 +37,8 @@ int main() try {
     options.split_k = 1;
 
     race(
-        "matmul", [&] { return bmm_matmul(raw, 1, a.get(), b.get(), 0, c.get(), nullptr); },
-        [&] { bmm::matmul(stream, a, b, c); });
+        "matmul", [&] { return bmm_matmul(raw, 1, a.get(), b.get(), beta, c.get(), nullptr); },
+        [&] { bmm::matmul(stream, a, b, c, {.beta = double{beta}}); });
     race(
         "options", [&] { return bmm_matmul(raw, 1, a.get(), b.get(), beta, c.get(), &options); },
         [&] { bmm::matmul(stream, a, b, c, {.beta = double{beta}, .split_k = 1}); });

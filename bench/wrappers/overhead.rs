@@ -34,8 +34,8 @@ fn main() -> Result<()> {
 
     race(
         "matmul",
-        || unsafe { sys::bmm_matmul(raw, 1.0, x, y, 0.0, z, std::ptr::null()) },
-        || stream.matmul(&a, &b, &mut c),
+        || unsafe { sys::bmm_matmul(raw, 1.0, x, y, black_box(1.0), z, std::ptr::null()) },
+        || stream.matmul_with(&a, &b, &mut c, &Options::new().beta(black_box(1.0))),
     );
     race(
         "options",
@@ -54,8 +54,9 @@ fn main() -> Result<()> {
             )
         },
         || {
-            // The same output as C's, since its address can change the time. Nothing is known when compiling.
-            let (gemm, ld) = black_box((Gemm::new(4, 4, 4), 4));
+            let (n, ld, batch) = (black_box(4), black_box(4), black_box(1));
+            let gemm = Gemm { batch, ..Gemm::new(n, n, n) };
+            // The same output as C's, since its address can change the time.
             let c = StridedMut::new(unsafe { std::slice::from_raw_parts_mut(z, 16) }, ld);
             stream.gemm(&gemm, 1.0, Strided::new(x, ld), Strided::new(y, ld), 0.0, c)
         },

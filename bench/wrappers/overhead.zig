@@ -22,8 +22,9 @@ const Product = struct {
     const raw_options = (bmm.Options{ .split_k = 1 }).toC();
 
     fn matmul(p: Product, comptime wrapped: bool) !void {
-        if (wrapped) return bmm.matmul(p.stream, p.a, p.b, p.c, .{});
-        return bmm.check(bmm.c.bmm_matmul(p.stream.handle, 1, p.a.handle, p.b.handle, 0, p.c.handle, null));
+        const beta = unknown(f64, 1);
+        if (wrapped) return bmm.matmul(p.stream, p.a, p.b, p.c, .{ .beta = beta });
+        return bmm.check(bmm.c.bmm_matmul(p.stream.handle, 1, p.a.handle, p.b.handle, beta, p.c.handle, null));
     }
 
     fn options(p: Product, comptime wrapped: bool) !void {

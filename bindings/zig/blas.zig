@@ -151,7 +151,7 @@ pub fn gemmEx(comptime A: type, comptime B: type, comptime C: type, stream: Stre
     return check(@call(.auto, c.bmm_gemm_strided_batched_ex, g.head(stream) ++
         .{ options.alpha, a.ptr, code(A), size(g.lda), size(g.stride_a) } ++
         .{ b.ptr, code(B), size(g.ldb), size(g.stride_b) } ++
-        .{ options.beta, out.ptr, code(C), size(g.ldc), size(g.stride_c), size(g.batch), &raw }));
+        .{ options.beta, out.ptr, code(C), size(g.ldc), size(g.stride_c), size(g.batch), Options.unlessDefault(&raw) }));
 }
 
 /// `gemm` for arrays of pointers, which lie in the device's memory too.
@@ -171,7 +171,7 @@ pub fn gemmBatchedEx(comptime A: type, comptime B: type, comptime C: type, strea
     return check(@call(.auto, c.bmm_gemm_batched_ex, g.head(stream) ++
         .{ options.alpha, inputs(anyopaque, a), code(A), size(g.lda) } ++
         .{ inputs(anyopaque, b), code(B), size(g.ldb) } ++
-        .{ options.beta, outputArray(anyopaque, out), code(C), size(g.ldc), size(g.batch), &raw }));
+        .{ options.beta, outputArray(anyopaque, out), code(C), size(g.ldc), size(g.batch), Options.unlessDefault(&raw) }));
 }
 
 /// Products of several sizes. The arrays hold the groups' pointers one after another.

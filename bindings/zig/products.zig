@@ -57,6 +57,15 @@ pub const Options = struct {
         };
     }
 
+    /// Null if nothing is set, which spares the library reading the struct.
+    pub inline fn unlessDefault(raw: *const c.bmm_matmul_options) ?*const c.bmm_matmul_options {
+        const default = comptime toC(.{});
+        inline for (comptime std.meta.fieldNames(c.bmm_matmul_options)) |name| {
+            if (!std.meta.eql(@field(raw, name), @field(default, name))) return raw;
+        }
+        return null;
+    }
+
     fn flag(is_set: bool, bit: u32) u32 {
         return if (is_set) bit else 0;
     }
@@ -68,7 +77,8 @@ pub const Options = struct {
 
 /// out = a @ b, by NumPy's rules for shapes.
 pub inline fn matmul(stream: Stream, a: anytype, b: anytype, out: anytype, options: Options) Error!void {
-    return check(c.bmm_matmul(stream.handle, options.alpha, a.handle, b.handle, options.beta, output(out), &options.toC()));
+    const raw = Options.unlessDefault(&options.toC());
+    return check(c.bmm_matmul(stream.handle, options.alpha, a.handle, b.handle, options.beta, output(out), raw));
 }
 
 /// One product for each group. One operand has rank 3, and `offsets` cuts the dimension that the others share.

@@ -132,7 +132,7 @@ void gemm_strided_batched_ex(const Stream& stream, Layout layout, Transpose tran
     check(bmm_gemm_strided_batched_ex(stream.get(), to_c(layout), to_c(trans_a), to_c(trans_b), m, n, k,
                                       options.alpha.real(), a, to_c(kDTypeOf<A>), lda, stride_a, b,
                                       to_c(kDTypeOf<B>), ldb, stride_b, options.beta.real(), c,
-                                      to_c(kDTypeOf<C>), ldc, stride_c, batch, &raw));
+                                      to_c(kDTypeOf<C>), ldc, stride_c, batch, unless_default(raw)));
 }
 
 template <Element A, Element B, WritableElement C>
@@ -144,7 +144,7 @@ void gemm_batched_ex(const Stream& stream, Layout layout, Transpose trans_a, Tra
     check(bmm_gemm_batched_ex(stream.get(), to_c(layout), to_c(trans_a), to_c(trans_b), m, n, k,
                               options.alpha.real(), untyped(a), to_c(kDTypeOf<A>), lda, untyped(b),
                               to_c(kDTypeOf<B>), ldb, options.beta.real(), untyped(c), to_c(kDTypeOf<C>), ldc,
-                              batch, &raw));
+                              batch, unless_default(raw)));
 }
 
 // `count` products of one size.
@@ -174,7 +174,7 @@ void gemm_grouped(const Stream& stream, Layout layout, std::span<const Group> gr
     const bmm_matmul_options raw = to_c(options);
     check(bmm_gemm_grouped_ex(stream.get(), to_c(layout), raw_groups.data(), std::ssize(raw_groups),
                               untyped(a), to_c(kDTypeOf<A>), untyped(b), to_c(kDTypeOf<B>), untyped(c),
-                              to_c(kDTypeOf<C>), &raw));
+                              to_c(kDTypeOf<C>), unless_default(raw)));
 }
 
 }  // namespace bmm::inline v1

@@ -36,8 +36,8 @@ inline std::string last_kernel() {
 
 // "cpu", then each usable GPU. Starts CUDA if there is a driver.
 inline std::vector<std::string> devices() {
-    std::vector<std::string> names;
-    for (int64_t i = 0; i < bmm_device_count(); ++i) names.emplace_back(bmm_device_name(i));
+    std::vector<std::string> names(static_cast<size_t>(bmm_device_count()));
+    for (size_t i = 0; i < names.size(); ++i) names[i] = bmm_device_name(static_cast<int64_t>(i));
     return names;
 }
 

@@ -61,6 +61,15 @@ inline bmm_matmul_options to_c(const Options& options) {
             {options.block_b[0], options.block_b[1]}};
 }
 
+// Null if nothing is set, which spares the library reading the struct.
+inline const bmm_matmul_options* unless_default(const bmm_matmul_options& raw) {
+    const int64_t settings = raw.split_k | raw.precision | raw.batch_invariant | raw.activation | raw.flags |
+                             raw.block_a[0] | raw.block_a[1] | raw.block_b[0] | raw.block_b[1];
+    const bool has_tensors = raw.addend || raw.bias || raw.scale_a || raw.scale_b || raw.scale_c;
+    return settings != 0 || has_tensors || raw.kernel || raw.alpha_imag != 0 || raw.beta_imag != 0 ? &raw
+                                                                                                   : nullptr;
+}
+
 }  // namespace detail
 
 // c = a @ b, by NumPy's rules for shapes.
@@ -71,8 +80,8 @@ inline void matmul(const Stream& stream, const AnyTensor& a, const AnyTensor& b,
 inline void matmul(const Stream& stream, const AnyTensor& a, const AnyTensor& b, const OutputTensor auto& c,
                    const Options& options) {
     const bmm_matmul_options raw = detail::to_c(options);
-    check(
-        bmm_matmul(stream.get(), options.alpha.real(), a.get(), b.get(), options.beta.real(), c.get(), &raw));
+    check(bmm_matmul(stream.get(), options.alpha.real(), a.get(), b.get(), options.beta.real(), c.get(),
+                     detail::unless_default(raw)));
 }
 
 // One product for each group. One operand has rank 3, and `offsets` cuts the dimension that the others share.

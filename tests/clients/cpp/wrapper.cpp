@@ -155,7 +155,14 @@ TEST_CASE_FIXTURE(OnCpu, "each option reaches the product") {
     check_rejects("precision is 9", [&] { result({.precision = bmm::Precision{9}}); });
     check_rejects("split_k is -1", [&] { result({.split_k = -1}); });
     CHECK_THROWS_WITH(result({.kernel = "abacus"}), doctest::Contains("abacus"));
-    CHECK(bmm::detail::to_c(bmm::Options{.batch_invariant = false}).batch_invariant == BMM_OFF);
+    check_rejects("block_a", [&] { result({.block_a = {0, -1}}); });
+    check_rejects("block_b", [&] { result({.block_b = {-1, 0}}); });
+    check_rejects("alpha_imag", [&] { result({.alpha = {1, 1}}); });
+    check_rejects("beta_imag", [&] { result({.beta = {1, 1}}); });
+    CHECK(result({.scale_c = &row}) == Floats{30, -200, 70, -400});
+    const bmm_matmul_options variant = bmm::detail::to_c(bmm::Options{.batch_invariant = false});
+    CHECK(variant.batch_invariant == BMM_OFF);
+    CHECK(bmm::detail::unless_default(variant) == &variant);
 
     bmm::matmul(stream, a.broadcast({3, 2, 2}), b, c, {.reduce_batch = true});
     CHECK(c.download(stream) == Floats{9, -6, 21, -12});
@@ -200,7 +207,7 @@ TEST_CASE_TEMPLATE("the BLAS forms", T, float, double, C64, C128) {
     const T* xs[] = {&x[0], &x[3]};
     T* ys[] = {&y[0], &y[2]};
     const auto take = [&] {
-        const Values result = y;
+        Values result = y;
         std::ranges::fill(y, 1);
         return result;
     };

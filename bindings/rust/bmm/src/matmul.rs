@@ -29,9 +29,9 @@ impl Stream {
         c: &mut TensorBase<impl Element, impl Writable>,
         options: &Options,
     ) -> Result<()> {
-        let (a, b, c, Options { alpha, beta, raw, .. }) = (a.as_raw(), b.as_raw(), c.as_raw(), options);
+        let (a, b, c, raw) = (a.as_raw(), b.as_raw(), c.as_raw(), options.as_raw());
         // SAFETY: see the top of this file.
-        Error::check(unsafe { sys::bmm_matmul(self.as_raw(), *alpha, a, b, *beta, c, raw) })
+        Error::check(unsafe { sys::bmm_matmul(self.as_raw(), options.alpha, a, b, options.beta, c, raw) })
     }
 
     /// One product for each group. Exactly one of `a`, `b` and `c` has rank 3, with the group first, and
@@ -56,10 +56,10 @@ impl Stream {
         offsets: &TensorBase<impl Offset, impl Access>,
         options: &Options,
     ) -> Result<()> {
-        let (a, b, c, Options { alpha, beta, raw, .. }) = (a.as_raw(), b.as_raw(), c.as_raw(), options);
+        let (a, b, c, raw) = (a.as_raw(), b.as_raw(), c.as_raw(), options.as_raw());
         // SAFETY: see the top of this file. libbmm clamps the offsets.
         Error::check(unsafe {
-            sys::bmm_matmul_ragged(self.as_raw(), *alpha, a, b, *beta, c, offsets.as_raw(), raw)
+            sys::bmm_matmul_ragged(self.as_raw(), options.alpha, a, b, options.beta, c, offsets.as_raw(), raw)
         })
     }
 
@@ -72,9 +72,11 @@ impl Stream {
         c: &TensorBase<impl Element, impl Writable>,
         options: &Options,
     ) -> Result<String> {
-        let (a, b, c, Options { alpha, beta, raw, .. }) = (a.as_raw(), b.as_raw(), c.as_raw(), options);
+        let (a, b, c, raw) = (a.as_raw(), b.as_raw(), c.as_raw(), options.as_raw());
         // SAFETY: the handles are live, and `c` is not written.
-        Error::check(unsafe { sys::bmm_matmul_tune(self.as_raw(), *alpha, a, b, *beta, c, raw) })?;
+        Error::check(unsafe {
+            sys::bmm_matmul_tune(self.as_raw(), options.alpha, a, b, options.beta, c, raw)
+        })?;
         Ok(crate::last_kernel())
     }
 }

@@ -62,7 +62,8 @@ pub struct Options<'a> {
     pub(crate) alpha: f64,
     pub(crate) beta: f64,
     // Points only to tensors that are borrowed for 'a, and into `kernel`.
-    pub(crate) raw: sys::bmm_matmul_options,
+    // None while only real scalars are set, which spares the library reading the struct.
+    raw: Option<sys::bmm_matmul_options>,
     kernel: Option<Arc<CString>>,
     tensors: PhantomData<&'a ()>,
 }
@@ -75,10 +76,7 @@ unsafe impl Sync for Options<'_> {}
 impl Default for Options<'_> {
     #[inline]
     fn default() -> Self {
-        // SAFETY: zero is each field's default.
-        let zero = unsafe { std::mem::zeroed() };
-        let raw = sys::bmm_matmul_options { struct_size: size_of::<sys::bmm_matmul_options>(), ..zero };
-        Self { alpha: 1.0, beta: 0.0, raw, kernel: None, tensors: PhantomData }
+        Self { alpha: 1.0, beta: 0.0, raw: None, kernel: None, tensors: PhantomData }
     }
 }
 
@@ -89,105 +87,135 @@ impl<'a> Options<'a> {
         Self::default()
     }
 
+    #[inline]
+    pub(crate) fn as_raw(&self) -> *const sys::bmm_matmul_options {
+        self.raw.as_ref().map_or(std::ptr::null(), std::ptr::from_ref)
+    }
+
+    #[inline]
+    fn raw_mut(&mut self) -> &mut sys::bmm_matmul_options {
+        let struct_size = size_of::<sys::bmm_matmul_options>();
+        // SAFETY: zero is each field's default.
+        self.raw
+            .get_or_insert_with(|| sys::bmm_matmul_options { struct_size, ..unsafe { std::mem::zeroed() } })
+    }
+
     /// Multiplies `A @ B`: an `f64`, or a [`Complex`] for complex products. At 0, A and B are not read.
     pub fn alpha(mut self, alpha: impl Into<Complex<f64>>) -> Self {
-        Complex { re: self.alpha, im: self.raw.alpha_imag } = alpha.into();
+        let Complex { re, im } = alpha.into();
+        self.alpha = re;
+        if im != 0.0 || self.raw.is_some() {
+            self.raw_mut().alpha_imag = im;
+        }
         self
     }
 
     /// Multiplies the addend. At 0, that is not read.
     pub fn beta(mut self, beta: impl Into<Complex<f64>>) -> Self {
-        Complex { re: self.beta, im: self.raw.beta_imag } = beta.into();
+        let Complex { re, im } = beta.into();
+        self.beta = re;
+        if im != 0.0 || self.raw.is_some() {
+            self.raw_mut().beta_imag = im;
+        }
         self
     }
 
     /// What beta multiplies, in place of `c`. Broadcasts to `c`.
     pub fn addend(mut self, addend: &'a TensorBase<impl Element, impl Access>) -> Self {
-        self.raw.addend = addend.as_raw();
+        self.raw_mut().addend = addend.as_raw();
         self
     }
 
     /// Added before the activation. Broadcasts to `c`.
     pub fn bias(mut self, bias: &'a TensorBase<impl Element, impl Access>) -> Self {
-        self.raw.bias = bias.as_raw();
+        self.raw_mut().bias = bias.as_raw();
         self
     }
 
     /// Applied after the bias.
+    #[inline]
     pub fn activation(mut self, activation: Activation) -> Self {
-        self.raw.activation = activation as i32;
+        self.raw_mut().activation = activation as i32;
         self
     }
 
     /// Multiplies the stored values of A: per tensor, row, column or [block](Self::block_a).
     pub fn scale_a(mut self, scale: &'a TensorBase<f32, impl Access>) -> Self {
-        self.raw.scale_a = scale.as_raw();
+        self.raw_mut().scale_a = scale.as_raw();
         self
     }
 
     /// Multiplies the stored values of B: per tensor, row, column or [block](Self::block_b).
     pub fn scale_b(mut self, scale: &'a TensorBase<f32, impl Access>) -> Self {
-        self.raw.scale_b = scale.as_raw();
+        self.raw_mut().scale_b = scale.as_raw();
         self
     }
 
     /// Multiplies the result before it is rounded. Broadcasts to `c`.
     pub fn scale_c(mut self, scale: &'a TensorBase<f32, impl Access>) -> Self {
-        self.raw.scale_c = scale.as_raw();
+        self.raw_mut().scale_c = scale.as_raw();
         self
     }
 
     /// The rows and columns of A that share one scale.
+    #[inline]
     pub fn block_a(mut self, rows: usize, columns: usize) -> Self {
-        self.raw.block_a = [rows as i64, columns as i64];
+        self.raw_mut().block_a = [rows as i64, columns as i64];
         self
     }
 
     /// The rows and columns of B that share one scale.
+    #[inline]
     pub fn block_b(mut self, rows: usize, columns: usize) -> Self {
-        self.raw.block_b = [rows as i64, columns as i64];
+        self.raw_mut().block_b = [rows as i64, columns as i64];
         self
     }
 
     /// Uses A's complex conjugate.
+    #[inline]
     pub fn conjugate_a(mut self) -> Self {
-        self.raw.flags |= sys::BMM_CONJ_A;
+        self.raw_mut().flags |= sys::BMM_CONJ_A;
         self
     }
 
     /// Uses B's complex conjugate.
+    #[inline]
     pub fn conjugate_b(mut self) -> Self {
-        self.raw.flags |= sys::BMM_CONJ_B;
+        self.raw_mut().flags |= sys::BMM_CONJ_B;
         self
     }
 
     /// Sums over the batch dimensions where `c` has extent 1.
+    #[inline]
     pub fn reduce_batch(mut self) -> Self {
-        self.raw.flags |= sys::BMM_REDUCE_BATCH;
+        self.raw_mut().flags |= sys::BMM_REDUCE_BATCH;
         self
     }
 
     /// Overrides the context's precision.
+    #[inline]
     pub fn precision(mut self, precision: Precision) -> Self {
-        self.raw.precision = precision as i32;
+        self.raw_mut().precision = precision as i32;
         self
     }
 
     /// Overrides the context's batch invariance.
+    #[inline]
     pub fn batch_invariant(mut self, on: bool) -> Self {
-        self.raw.batch_invariant = to_switch(Some(on));
+        self.raw_mut().batch_invariant = to_switch(Some(on));
         self
     }
 
     /// Splits k into at most this many pieces: 0 is automatic, and 1 never splits.
+    #[inline]
     pub fn split_k(mut self, pieces: usize) -> Self {
-        self.raw.split_k = pieces as i64;
+        self.raw_mut().split_k = pieces as i64;
         self
     }
 
     /// Forces one of [`Context::kernels`](crate::Context::kernels).
     pub fn kernel(mut self, name: &str) -> Result<Self> {
-        self.raw.kernel = self.kernel.insert(Arc::new(c_string("kernel", name.as_bytes())?)).as_ptr();
+        self.raw_mut().kernel = self.kernel.insert(Arc::new(c_string("kernel", name.as_bytes())?)).as_ptr();
         Ok(self)
     }
 }

@@ -265,7 +265,7 @@ fn tuning_names_a_kernel_and_saves_it() -> Result<()> {
 #[test]
 fn callbacks_run_once_and_their_panics_go_no_further() -> Result<()> {
     let (stream, (sender, receiver)) = (stream(), mpsc::channel());
-    stream.notify(|_| panic!("this panic is part of the test"))?;
+    stream.notify(|_| std::panic::resume_unwind(Box::new("a panic, without its report")))?;
     stream.notify(move |result| sender.send(result).unwrap())?;
     assert_eq!(Vec::from_iter(receiver), [Ok(())]);
     stream.synchronize()

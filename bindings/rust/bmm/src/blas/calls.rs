@@ -43,7 +43,7 @@ impl Stream {
 #[allow(clippy::too_many_arguments)]
 impl Stream {
     /// `C = alpha * op(A) @ op(B) + beta * C` for each product of a strided batch.
-    #[inline]
+    #[inline(always)]
     pub fn gemm<T: Scalar>(
         &self, gemm: &Gemm, alpha: T, a: Strided<T>, b: Strided<T>, beta: T, c: StridedMut<T>,
     ) -> Result<()> {
@@ -79,7 +79,7 @@ impl Stream {
                 options.alpha, a.data.cast(), A::DTYPE as i32, a.ld as i64, a.stride as i64,
                 b.data.cast(), B::DTYPE as i32, b.ld as i64, b.stride as i64,
                 options.beta, c.0.data.cast_mut().cast(), C::DTYPE as i32, c.0.ld as i64, c.0.stride as i64,
-                gemm.batch as i64, &options.raw,
+                gemm.batch as i64, options.as_raw(),
             )
         })
     }
@@ -117,7 +117,7 @@ impl Stream {
                 options.alpha, a.cast(), A::DTYPE as i32, ld[0] as i64,
                 b.cast(), B::DTYPE as i32, ld[1] as i64,
                 options.beta, c.cast(), C::DTYPE as i32, ld[2] as i64,
-                gemm.batch as i64, &options.raw,
+                gemm.batch as i64, options.as_raw(),
             )
         })
     }
@@ -151,13 +151,13 @@ impl Stream {
                 self.as_raw(), layout as i32, raw.as_ptr(), raw.len() as i64,
                 arrays.0.cast(), A::DTYPE as i32,
                 arrays.1.cast(), B::DTYPE as i32,
-                arrays.2.cast(), C::DTYPE as i32, &options.raw,
+                arrays.2.cast(), C::DTYPE as i32, options.as_raw(),
             )
         })
     }
 
     /// `y = alpha * op(A) @ x + beta * y` for each product of a strided batch.
-    #[inline]
+    #[inline(always)]
     pub fn gemv<T: Scalar>(
         &self, gemv: &Gemv, alpha: T, a: Strided<T>, x: Strided<T>, beta: T, y: StridedMut<T>,
     ) -> Result<()> {

@@ -81,7 +81,7 @@ impl<'a, T> Strided<'a, T> {
         Self { stride, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn check(&self, stream: &Stream, extent: Extent, batch: usize) -> Result<()> {
         if self.is_slice {
             require_cpu(stream, extent.name)?;
@@ -127,7 +127,7 @@ impl<'a, T> StridedMut<'a, T> {
     }
 
     /// libbmm itself refuses a leading dimension that is too small, and a stride of 0 unless it sums the batch.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check(&self, stream: &Stream, extent: Extent, batch: usize) -> Result<()> {
         self.0.check(stream, extent, batch)?;
         let (Extent { name, lines, width }, &Strided { ld, stride, .. }) = (extent, &self.0);
