@@ -50,7 +50,7 @@ Floats multiply(const Floats& a_values, const Floats& b_values, int rank) {
     const bmm::Tensor<float> a(stream, {share, kM, kK}, a_values), b(stream, {kK, kN}, b_values);
     const bmm::Tensor<float> c(stream, {share, kM, kN});
     bmm::matmul(stream, a, b, c);
-    std::cout << "rank " << rank << ": " << share << " products on " << c.device() << std::endl;
+    std::cout << "rank " << rank << ": " << share << " products on " << c.device() << '\n';
     return c.download(stream);
 }
 
