@@ -34,6 +34,7 @@ BMM_INLINE bmm_status run(const char* name, bmm_stream* stream, Scalar alpha, Sc
 
 }  // namespace
 
+// The scalars' zeros are spelt out: given {}, g++ clears the whole call with an instruction that takes 10 ns.
 // NOLINTBEGIN(bugprone-macro-parentheses): the parameters are types
 #define BMM_DEFINE_BLAS(gemm, gemm_strided, gemm_arrays, gemv, gemv_strided, gemv_arrays, type, Scalar,      \
                         Element)                                                                             \
@@ -47,8 +48,8 @@ BMM_INLINE bmm_status run(const char* name, bmm_stream* stream, Scalar alpha, Sc
                                   m,                                                                         \
                                   n,                                                                         \
                                   k,                                                                         \
-                                  {},                                                                        \
-                                  {},                                                                        \
+                                  {0, 0},                                                                    \
+                                  {0, 0},                                                                    \
                                   {a, type, lda, 0},                                                         \
                                   {b, type, ldb, 0},                                                         \
                                   {c, type, ldc, 0},                                                         \
@@ -67,8 +68,8 @@ BMM_INLINE bmm_status run(const char* name, bmm_stream* stream, Scalar alpha, Sc
                                   m,                                                                         \
                                   n,                                                                         \
                                   k,                                                                         \
-                                  {},                                                                        \
-                                  {},                                                                        \
+                                  {0, 0},                                                                    \
+                                  {0, 0},                                                                    \
                                   {a, type, lda, stride_a},                                                  \
                                   {b, type, ldb, stride_b},                                                  \
                                   {c, type, ldc, stride_c},                                                  \
@@ -86,8 +87,8 @@ BMM_INLINE bmm_status run(const char* name, bmm_stream* stream, Scalar alpha, Sc
                                   m,                                                                         \
                                   n,                                                                         \
                                   k,                                                                         \
-                                  {},                                                                        \
-                                  {},                                                                        \
+                                  {0, 0},                                                                    \
+                                  {0, 0},                                                                    \
                                   {a, type, lda, 1},                                                         \
                                   {b, type, ldb, 1},                                                         \
                                   {c, type, ldc, 1},                                                         \
@@ -102,8 +103,8 @@ BMM_INLINE bmm_status run(const char* name, bmm_stream* stream, Scalar alpha, Sc
                                   trans,                                                                     \
                                   m,                                                                         \
                                   n,                                                                         \
-                                  {},                                                                        \
-                                  {},                                                                        \
+                                  {0, 0},                                                                    \
+                                  {0, 0},                                                                    \
                                   {a, type, lda, 0},                                                         \
                                   {x, type, incx, 0},                                                        \
                                   {y, type, incy, 0},                                                        \
@@ -119,8 +120,8 @@ BMM_INLINE bmm_status run(const char* name, bmm_stream* stream, Scalar alpha, Sc
                                   trans,                                                                     \
                                   m,                                                                         \
                                   n,                                                                         \
-                                  {},                                                                        \
-                                  {},                                                                        \
+                                  {0, 0},                                                                    \
+                                  {0, 0},                                                                    \
                                   {a, type, lda, stride_a},                                                  \
                                   {x, type, incx, stride_x},                                                 \
                                   {y, type, incy, stride_y},                                                 \
@@ -135,8 +136,8 @@ BMM_INLINE bmm_status run(const char* name, bmm_stream* stream, Scalar alpha, Sc
                                   trans,                                                                     \
                                   m,                                                                         \
                                   n,                                                                         \
-                                  {},                                                                        \
-                                  {},                                                                        \
+                                  {0, 0},                                                                    \
+                                  {0, 0},                                                                    \
                                   {a, type, lda, 1},                                                         \
                                   {x, type, incx, 1},                                                        \
                                   {y, type, incy, 1},                                                        \

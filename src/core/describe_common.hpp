@@ -25,7 +25,9 @@ inline bool are_legal_types(bmm_dtype a, bmm_dtype b, bmm_dtype c) {
 // still among them).
 inline void apply_options(Problem& problem, const ProductOptions& options, const OutputFrame& frame) {
     if (!are_legal_types(problem.a().type, problem.b().type, problem.c().type)) reject_types(problem);
-    for (int role = kAddend; role < kRoleCount; ++role) problem.operand[role] = {};
+    // Not a loop, which g++ turns into a string instruction that takes 10 ns to start.
+    Operand* const operand = problem.operand;
+    operand[kAddend] = operand[kBias] = operand[kScaleA] = operand[kScaleB] = operand[kScaleC] = {};
     problem.precision =
         problem.a().type == BMM_F32 && problem.b().type == BMM_F32 ? options.precision : BMM_PRECISION_FULL;
     problem.activation = options.activation;
