@@ -6,19 +6,20 @@
 
 namespace bmm::cpu {
 
+constexpr int64_t kNoLimit = int64_t{1} << 40;
+
 // Sizes count elements. Only `depth`, `strands` and `pieces` can affect a result's bits, and they follow from
 // the shape.
 struct Blocking {
-    const TileSet* tiles;
-    bool packs_a, packs_b;
-    bool prefetches_b;
-    int64_t tile_columns;   // the width of B's panels, and the unit in which columns are cut
-    int64_t slab_rows;      // these rows of A stay in L1 while a block of B passes
-    int64_t block_columns;  // a block of B stays in L2 while the slabs pass
-    Partition depth;        // of k
-    int64_t strands;        // if above 1, a tile takes this many terms at a time, from far-apart rows of B
-    int64_t pieces;         // ranges of the sum that are computed apart, and then added in order
-    int64_t task_rows, task_columns;  // the most in one thread's task
+    const TileSet* tiles = nullptr;
+    bool packs_a = false, packs_b = false, prefetches_b = false;
+    int64_t tile_columns = 0;   // the width of B's panels, and the unit in which columns are cut
+    int64_t slab_rows = 0;      // these rows of A stay in L1 while a block of B passes
+    int64_t block_columns = 0;  // a block of B stays in L2 while the slabs pass
+    Partition depth{};          // of k
+    int64_t strands = 1;  // if above 1, a tile takes this many terms at a time, from far-apart rows of B
+    int64_t pieces = 1;   // ranges of the sum that are computed apart, and then added in order
+    int64_t task_rows = kNoLimit, task_columns = kNoLimit;  // the most in one thread's task
 };
 
 // The scratch for each of a task's packed A, packed B and sums, and for all the pieces' sums.

@@ -15,21 +15,40 @@
 namespace bmm::cpu {
 namespace {
 
-constexpr int64_t kNoLimit = int64_t{1} << 40;
 // Every cut of k leaves whole groups of terms, and at least a vector of them.
 constexpr int64_t kDepthUnit = 16;
 
-// A small output has too few tiles for many threads, so a long sum is cut too: by shape alone, as it changes
-// bits.
-int64_t wanted_pieces(const Problem& problem) {
-    constexpr double kEnoughTasks = 64, kLeastTerms = 2048, kLeastWishedTerms = 64, kTaskOutputs = 128 * 128;
+// When a long sum is cut into pieces, so that threads can share a small output. It goes by shape alone, as it
+// changes bits.
+struct SplitRule {
+    double task_outputs;  // this many elements of C make a task without it
+    double least_terms;   // in a piece
+};
+
+int64_t wanted_pieces(const Problem& problem, const SplitRule& rule) {
+    constexpr double kEnoughTasks = 64, kLeastWishedTerms = 64;
     const double terms = static_cast<double>(problem.k) * static_cast<double>(problem.reduce_count());
     const double tasks = static_cast<double>(problem.batch_count()) *
-                         std::max(1.0, static_cast<double>(problem.m * problem.n) / kTaskOutputs);
+                         std::max(1.0, static_cast<double>(problem.m * problem.n) / rule.task_outputs);
     const double wanted = problem.split_k > 0
                               ? std::min(static_cast<double>(problem.split_k), terms / kLeastWishedTerms)
-                              : std::min(kEnoughTasks / tasks, terms / kLeastTerms);
+                              : std::min(kEnoughTasks / tasks, terms / rule.least_terms);
     return static_cast<int64_t>(std::clamp(wanted, 1.0, 1024.0));
+}
+
+SplitRule packed_split(const Problem& /*problem*/) {
+    return {128 * 128, 2048};
+}
+
+// With few rows, threads do better with whole rows of B than with a share of its columns.
+SplitRule stream_split(const Problem& problem) {
+    if (problem.m > 4) return packed_split(problem);
+    return {128 * 128, std::clamp(65536 / static_cast<double>(problem.n), 256.0, 2048.0)};
+}
+
+// Cutting k shortens the sequences that the dot form reads.
+SplitRule dot_split(const Problem& problem) {
+    return {16 * static_cast<double>(std::min(problem.m, problem.n)), 4096};
 }
 
 // A power of two divides evenly among the usual numbers of threads.
@@ -69,7 +88,7 @@ Blocking sized(Blocking plan, const Problem& problem, const Variant& variant, in
     const int64_t tile_rows =
         columns < plan.tile_columns ? tiles.shape_for(columns * parts).most_rows : shape->most_rows;
     const int64_t tile_row_bytes = tile_rows * (a_row_bytes + columns * size_of(variant.sum_type));
-    const int64_t slab_bytes = plan.packs_a || !problem.is_plain() ? 16384 : 65536;
+    const int64_t slab_bytes = plan.packs_a || !problem.is_plain() ? 16 << 10 : 64 << 10;
     plan.slab_rows = tile_rows * std::max<int64_t>(1, slab_bytes / tile_row_bytes);
     // With one tile across and nothing to do between tiles, a slab has no purpose.
     const bool is_one_pass =
@@ -78,38 +97,33 @@ Blocking sized(Blocking plan, const Problem& problem, const Variant& variant, in
             tiles.shape_for(std::min<int64_t>(problem.n * parts, kMostTileColumns)).most_columns;
     if (problem.m <= kFewRows || is_one_pass) plan.slab_rows = problem.m;
 
-    plan.task_columns = kNoLimit;
-
-    plan.task_rows = plan.packs_a && problem.n > plan.block_columns
-                         ? kPackedABytes / a_row_bytes - kMostTileRows
-                         : kNoLimit;
+    if (plan.packs_a && problem.n > plan.block_columns)
+        plan.task_rows = kPackedABytes / a_row_bytes - kMostTileRows;
     // With few rows there is no time to spare for it, and the hardware does better alone.
     plan.prefetches_b =
         problem.m > kFewRows &&
         product_count(problem) * static_cast<double>(problem.k * problem.n) * size_of(problem.b().type) >
-            1 * static_cast<double>(variant.host->l3_bytes) / 4;
+            static_cast<double>(variant.host->l3_bytes) / 4;
     return plan;
 }
 
 // Terms for which a slab of A, and a panel of B on its way through, fit in L1 together.
 int64_t usual_terms(const Problem& problem, const Variant& variant, const TileSet& tiles) {
-    const int64_t steps = std::clamp<int64_t>(variant.host->l1_bytes / 128, 128, 384) * 1.25;
+    const int64_t steps = std::clamp<int64_t>(variant.host->l1_bytes / 100, 64, 480);
     return steps * tiles.group / parts_of(problem.a().type);
 }
 
 Blocking plan_packed(const Problem& problem, const Variant& variant, int64_t pieces) {
-    Blocking plan{};
-    plan.pieces = pieces;
-    plan.tiles = variant.tiles;
+    Blocking plan{.tiles = variant.tiles, .pieces = pieces};
     plan.packs_b = true;
     // In place, an A with adjacent rows would use only a part of each line that it brings into L1.
-    const bool is_wasteful = !are_adjacent(problem.a().col_stride, problem.k) && problem.n > 64;
+    const bool is_wasteful = !are_adjacent(problem.a().col_stride, problem.k) && problem.n > TUNE("PAN", 64);
     plan.packs_a = !reads_a_in_place(problem, *plan.tiles) || is_wasteful ||
                    (problem.has(kScaleA) && problem.scales_within_sum());
     int64_t terms = usual_terms(problem, variant, *plan.tiles);
     // If few rows meet each block, fetching B counts for more than passing over C, and longer rows come
     // faster.
-    const bool is_short = problem.m <= 64;
+    const bool is_short = problem.m <= 128;
     if (is_short && problem.b().col_stride == 1 && problem.n * size_of(problem.b().type) > 1024) terms /= 4;
     return sized(plan, problem, variant, terms, variant.host->l2_bytes / (is_short ? 4 : 2));
 }
@@ -128,15 +142,14 @@ bool gains_from_strands(const Problem& problem, const Variant& variant) {
 }
 
 Blocking plan_stream(const Problem& problem, const Variant& variant, int64_t pieces) {
-    Blocking plan{};
-    plan.pieces = pieces;
-    plan.tiles = variant.reading[problem.b().type];
+    Blocking plan{.tiles = variant.reading[problem.b().type], .pieces = pieces};
     plan.packs_a = !reads_a_in_place(problem, *plan.tiles);
     const int64_t row_bytes = problem.n * size_of(problem.b().type), l1 = variant.host->l1_bytes;
     if (gains_from_strands(problem, variant)) {
-        plan.strands = size_of(problem.b().type) == 1 ? 8 : 6;
+        plan.strands = 6;
         plan = sized(plan, problem, variant, 8192, 0);
-        plan.task_columns = plan.block_columns = 1 * l1 / size_of(variant.sum_type);
+        plan.task_columns = plan.block_columns = std::min<int64_t>(variant.host->l2_bytes / 2, 256 << 10) /
+                                                 (problem.m * size_of(variant.sum_type));
 
         return plan;
     }
@@ -145,14 +158,13 @@ Blocking plan_stream(const Problem& problem, const Variant& variant, int64_t pie
     const int64_t usual = usual_terms(problem, variant, *plan.tiles);
     const int64_t terms =
         problem.m > 64 ? usual : std::clamp<int64_t>(4 * l1 / row_bytes, least_terms, usual);
-    plan = sized(plan, problem, variant, terms, 1 * variant.host->l2_bytes / 4, 4);
+    plan = sized(plan, problem, variant, terms, variant.host->l2_bytes / 4, 4);
     if (problem.m <= 64 && plan.depth.count() > 1) plan.task_columns = plan.block_columns;
     return plan;
 }
 
 Blocking plan_dot(const Problem& problem, const Variant& variant, int64_t pieces) {
-    Blocking plan{};
-    plan.pieces = pieces;
+    Blocking plan{.pieces = pieces};
     const TileSet* in_place = variant.reading[problem.b().type];
     plan.packs_b = in_place == nullptr || !reads_b_in_place(problem, *in_place);
     plan.tiles = plan.packs_b && variant.tiles != nullptr ? variant.tiles : in_place;
@@ -160,8 +172,8 @@ Blocking plan_dot(const Problem& problem, const Variant& variant, int64_t pieces
     // The smaller operand's lines stay in L1.
     const int64_t lines = std::min({problem.m, problem.n * parts_of(variant.sum_type), int64_t{8}});
     const int64_t terms =
-        std::min<int64_t>(variant.host->l1_bytes, 64 << 10) * 1 / (lines * size_of(variant.sum_type));
-    plan = sized(plan, problem, variant, terms, 1 * variant.host->l2_bytes / 8);
+        std::min<int64_t>(variant.host->l1_bytes, 64 << 10) / (lines * size_of(variant.sum_type));
+    plan = sized(plan, problem, variant, terms, variant.host->l2_bytes / 8);
     if (!plan.packs_b && is_one_row_of_tiles(problem, *plan.tiles))
         plan.block_columns = 4096;  // B is read once
     return plan;
@@ -180,11 +192,11 @@ double cycles_of(const Problem& problem, const Variant& variant, const Blocking&
     const int64_t terms = plan.depth.largest();
     const double blocks = n / static_cast<double>(columns) * k / static_cast<double>(terms);
     double slab = 60 + tile_cycles(tiles, cover, tile_depth(problem, tiles, terms));
-    // Rows of B in place straddle lines and crowd into few of the cache's sets.
-    if (!plan.packs_b && tiles.form == Form::kOuter && problem.m > 32 &&
-        terms * columns * size_of(problem.b().type) > variant.host->l1_bytes)
-        slab *= 1.04;
+
+    if (!plan.packs_b && tiles.form == Form::kOuter && problem.m > kFewRows)
+        slab *= in_place_slowdown(problem, variant);
     if (plan.strands > 1) slab *= 0.75;  // the model leaves out memory, which strands speed up
+    if (!plan.packs_a && crowds_l1(problem, variant, tiles, terms)) slab *= 1.15;
     double cycles = blocks * (60 + m / static_cast<double>(rows) * slab);
 
     if (plan.packs_a) cycles += packing_cycles(problem, variant, tiles, kA, m, k);
@@ -244,7 +256,7 @@ const char* dot_refusal(const Problem& problem, const Variant& variant) {
     return tile_refusal(problem, *tiles);
 }
 
-template <auto kFlips, auto kRefusal, auto kPlan>
+template <auto kFlips, auto kRefusal, auto kSplit, auto kPlan>
 class BlockedFamily {
 public:
     static constexpr Family family() { return {refusal, estimate, run}; }
@@ -264,7 +276,7 @@ private:
 
     static Estimate estimate(const Problem& given, const Variant& variant) {
         return oriented(given, [&](const Problem& problem, bool) {
-            const Blocking plan = kPlan(problem, variant, wanted_pieces(problem));
+            const Blocking plan = kPlan(problem, variant, wanted_pieces(problem, kSplit(problem)));
             return Estimate{cycles_of(problem, variant, plan) * kSecondsPerCycle,
                             static_cast<int32_t>(plan.pieces)};
         });
@@ -281,8 +293,10 @@ private:
 
 }  // namespace
 
-constinit const Family kPackedFamily = BlockedFamily<never, packed_refusal, plan_packed>::family();
-constinit const Family kStreamFamily = BlockedFamily<stream_flips, stream_refusal, plan_stream>::family();
-constinit const Family kDotFamily = BlockedFamily<dot_flips, dot_refusal, plan_dot>::family();
+constinit const Family kPackedFamily =
+    BlockedFamily<never, packed_refusal, packed_split, plan_packed>::family();
+constinit const Family kStreamFamily =
+    BlockedFamily<stream_flips, stream_refusal, stream_split, plan_stream>::family();
+constinit const Family kDotFamily = BlockedFamily<dot_flips, dot_refusal, dot_split, plan_dot>::family();
 
 }  // namespace bmm::cpu

@@ -15,13 +15,13 @@ double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
                              : tiles.sum_type == BMM_I32 && tiles.extension == Extension::kNone ? 1.25
                                                                                                 : 1;
     // Short sums overlap those of the next tile, which hides their latency.
-    const double latency = std::min(4.0, 1 + steps / 12);
+    const double latency = std::min(4.0, 1 + steps / 32);
     double cycles = 0;
     for (const Patch& patch : cover.patches()) {
         const double sums = patch.rows * patch.vectors;
         const double step = passes * std::max({(sums * step_work + b_work * patch.vectors) / 2,
                                                (patch.rows + patch.vectors) / 2.0, latency});
-        const double ending = is_dot ? 6 + sums * 1.5 : 3 + patch.rows * (patch.vectors == 1 ? 1 : 0.25);
+        const double ending = is_dot ? 7 + sums * 1.75 : 3 + patch.rows * (patch.vectors == 1 ? 1 : 0.25);
         cycles += static_cast<double>(patch.row_tiles * patch.column_tiles) * (steps * step + ending);
     }
     return cycles;
@@ -47,8 +47,19 @@ double packing_cycles(const Problem& problem, const Variant& variant, const Tile
     return cycles + (problem.scales_within_sum() ? 4 * vectors : 0);
 }
 
+double in_place_slowdown(const Problem& problem, const Variant& variant) {
+    const int64_t size = size_of(problem.b().type), stride = std::abs(problem.b().row_stride) * size;
+    const double bytes = static_cast<double>(problem.k) * static_cast<double>(problem.n * size);
+    if (bytes <= static_cast<double>(variant.host->l1_bytes)) return 1;
+    // Rows a multiple of 1 KiB apart crowd into a few of the cache's sets; others may straddle its lines.
+    if (stride % 1024 == 0) return 1.3;
+    if (problem.m <= 32) return 1;
+    return stride > 1024 ? 1.15 : stride % variant.isa->vector_bytes != 0 ? 1.06 : 1.02;
+}
+
 double epilogue_cycles(const Problem& problem, const Variant& variant) {
-    const double per_vector = problem.activation > BMM_ACTIVATION_RELU ? 30 : 4;
+    const double transposing = are_adjacent(problem.c().col_stride, problem.n) ? 0 : 3;
+    const double per_vector = transposing + (problem.activation > BMM_ACTIVATION_RELU ? 30 : 4);
     const double lanes = variant.isa->vector_bytes / static_cast<double>(size_of(variant.sum_type));
     return per_vector / std::min(lanes, static_cast<double>(problem.n));
 }

@@ -16,6 +16,17 @@ double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth);
 double packing_cycles(const Problem& problem, const Variant& variant, const TileSet& tiles, Role role,
                       double lines, double terms);
 
+// What outer-product tiles lose by reading B in place many times, as a factor.
+double in_place_slowdown(const Problem& problem, const Variant& variant);
+
+// Whether an A with adjacent rows, read in place, takes so many lines for this many terms that they leave L1.
+inline bool crowds_l1(const Problem& problem, const Variant& variant, const TileSet& tiles, int64_t terms) {
+    return tiles.form == Form::kOuter && !are_adjacent(problem.a().col_stride, problem.k) &&
+           problem.n > tiles.main().most_columns &&
+           terms * std::min(kCacheLine, std::abs(problem.a().col_stride) * size_of(problem.a().type)) >
+               variant.host->l1_bytes / 4;
+}
+
 // The epilogue, for each element of C.
 double epilogue_cycles(const Problem& problem, const Variant& variant);
 

@@ -1,10 +1,12 @@
 // The direct family, for batches of matrices that fit in a core's own caches. One cover serves the whole
 // batch,
+
 // and there is no blocking. Tiny items go a chunk at a time, so that a kernel's loop runs over the batch:
 //
 //     chunk:  [item][item][item][item]     1. pack the chunk's A or B, only if its type or order needs it
 //     tile 1   ---->---->---->---->        2. run each tile of the cover through the chunk
 //     tile 2   ---->---->---->---->        3. run the epilogue, if the tiles could not finish C
+
 #include "cpu/cost.hpp"
 #include "cpu/epilogue.hpp"
 #include "cpu/packing.hpp"
@@ -24,7 +26,10 @@ public:
           packer_(problem, variant, *variant.tiles, origin),
           finishes_(tiles_can_finish(problem, variant.sum_type)) {
         const TileSet& tiles = *variant.tiles;
-        cover_.plan(tiles, problem.m, problem.n * parts_of(variant.sum_type), 0);
+        const int64_t columns = problem.n * parts_of(variant.sum_type),
+                      depth = tile_depth(problem, tiles, problem.k);
+        shallow_ = tiles.shallow_kernel(problem.m, columns, depth);
+        cover_.plan(tiles, problem.m, columns, 0);
         // Rows of a packed B start on a vector, so that their loads do not straddle cache lines.
         const int64_t lanes = tiles.lanes / parts_of(variant.sum_type);
         b_width_ = problem.n < lanes ? problem.n : (problem.n + lanes - 1) & -lanes;
@@ -39,6 +44,7 @@ public:
         const auto m = static_cast<double>(problem_.m), n = static_cast<double>(problem_.n),
                    k = static_cast<double>(problem_.k);
         double cycles = tile_cycles(tiles, cover_, tile_depth(problem_, tiles, problem_.k));
+        if (shallow_ != nullptr) cycles *= 0.9;
         if (a_bytes_ != 0) cycles += packing_cycles(problem_, variant_, tiles, kA, m, k);
         if (b_bytes_ != 0) cycles += packing_cycles(problem_, variant_, tiles, kB, n, k);
         return cycles + (finishes_ ? 0 : 60 + m * n * epilogue_cycles(problem_, variant_));
@@ -72,11 +78,13 @@ private:
         const auto scratch = static_cast<double>(a_bytes_ + b_bytes_ + sums_bytes_);
         const double bytes = item_bytes(problem_);
         // One pass reads memory in order, which the hardware foresees.
-        if (cover_.tile_count() == 1 && scratch == 0) return {count, Lookahead::kNone};
-        const bool is_far = exceeds(problem_, 1 * variant_.host->l3_bytes / 2);
+        if ((cover_.tile_count() == 1 || shallow_ != nullptr) && scratch == 0)
+            return {count, Lookahead::kNone};
+        const bool is_far = exceeds(problem_, variant_.host->l3_bytes / 2);
         const auto chunk =
             static_cast<int64_t>(is_far ? kFetchedChunkBytes / bytes : kChunkBytes / (bytes + scratch));
-        const bool is_small = bytes < static_cast<double>(variant_.host->l2_bytes) / 2 && problem_.m > 2;
+        const bool is_small =
+            bytes < static_cast<double>(variant_.host->l2_bytes) / 2 && problem_.m > 2 && shallow_ == nullptr;
         return {std::clamp<int64_t>(chunk, 1, count), is_far && chunk > 0  ? Lookahead::kByChunk
                                                       : is_far && is_small ? Lookahead::kByTile
                                                                            : Lookahead::kNone};
@@ -148,7 +156,11 @@ private:
                 steps.b = shares_b ? 0 : b_bytes_;
             }
             run.c = finishes_ ? static_cast<char*>(item.data[kC]) : sums;
-            if (fetches_by_tile) {
+            if (shallow_ != nullptr) {
+                run.steps = steps;
+                run.columns = problem_.n * parts_of(variant_.sum_type);
+                shallow_(run, problem_.m);
+            } else if (fetches_by_tile) {
                 cover_.run(run, prefetcher);
             } else {
                 cover_.run(run, steps);
@@ -186,6 +198,7 @@ private:
     const Origin& origin_;
     Packer packer_;
     Cover cover_;
+    ShallowKernel shallow_ = nullptr;  // if there is one, it replaces the cover
     bool finishes_;
     int64_t b_width_;
     int64_t a_bytes_ = 0, b_bytes_ = 0, sums_bytes_ = 0;  // of scratch, for each item
@@ -205,7 +218,11 @@ const char* refusal(const Problem& problem, const Variant& variant) {
 // Without blocking, B is read again for each row of tiles, from as far away as its size puts it.
 double unblocked_slowdown(const Problem& problem, const Variant& variant) {
     const double b_bytes = static_cast<double>(problem.k * problem.n) * size_of(variant.sum_type);
-    return 1 + 0.1 * b_bytes / static_cast<double>(variant.host->l2_bytes) * 4;
+    const bool rereads_in_place = variant.tiles->form == Form::kOuter && problem.m > kFewRows &&
+                                  reads_b_in_place(problem, *variant.tiles);
+    return std::max(1 + 0.4 * b_bytes / static_cast<double>(variant.host->l2_bytes),
+                    rereads_in_place ? in_place_slowdown(problem, variant) : 1) *
+           (crowds_l1(problem, variant, *variant.tiles, problem.k) ? 1.15 : 1);
 }
 
 Estimate estimate(const Problem& problem, const Variant& variant) {

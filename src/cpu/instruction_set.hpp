@@ -40,12 +40,18 @@ struct TileRun {
 
 using TileKernel = void (*)(const TileRun&);
 
-constexpr int kMostTileRows = 8, kMostTileColumns = 128, kMostTileShapes = 12, kFewRows = 12;
+// Computes a whole block with these rows, where `steps` runs over blocks. It does not resume.
+using ShallowKernel = void (*)(const TileRun&, int64_t rows);
+
+constexpr int kMostTileRows = 8, kMostTileColumns = 128, kMostTileShapes = 12, kFewRows = 12,
+              kShallowDepth = 6;
 
 struct TileShape {
     int least_columns, most_columns, most_rows;
     int vectors;                       // accumulators in a row
     TileKernel kernel[kMostTileRows];  // by rows - 1
+    // By depth - 1, or null. That of the shape with three vectors also takes any greater width.
+    ShallowKernel shallow[kShallowDepth];
 };
 
 enum class Form {
@@ -91,6 +97,11 @@ struct TileSet {
     BMM_INLINE const TileShape& shape_for(int64_t columns) const { return shapes[shape_index[columns]]; }
     BMM_INLINE const TileShape& shape_for_rows(int64_t rows) const {
         return shapes[rows <= kFewRows ? few_rows_index[rows] : main_shape];
+    }
+    BMM_INLINE ShallowKernel shallow_kernel(int64_t rows, int64_t columns, int64_t depth) const {
+        const bool is_wide = columns > 2 * lanes;  // and then rows go in pairs
+        if (depth > kShallowDepth || (is_wide && rows == 1)) return nullptr;
+        return shape_for(is_wide ? 3 * lanes : columns).shallow[depth - 1];
     }
     BMM_INLINE int least_columns() const { return shapes[0].least_columns; }
     BMM_INLINE int least_depth() const { return form == Form::kDot ? lanes : 1; }

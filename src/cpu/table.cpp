@@ -7,7 +7,7 @@
 #include "cpu/built_sets.hpp"
 #include "cpu/cpu_queue.hpp"
 #include "cpu/host.hpp"
-#include "cpu/tiny.hpp"
+
 #include "cpu/uneven.hpp"
 
 namespace bmm::cpu {
@@ -105,7 +105,6 @@ Table::Table(size_t set_index) : isa_(*kBuiltSets[set_index]) {
         const TileSet* outer = packed_tiles(isa_, Form::kOuter, type);
         const TileSet* dot = packed_tiles(isa_, Form::kDot, type);
         if (type == BMM_F32 || type == BMM_F64) {
-            (type == BMM_F32 ? tiny_f32_ : tiny_f64_) = rows_.size();
             add("tiny", kTinyFamily, type, Form::kOuter, outer);
             add("directdot", kDirectFamily, type, Form::kDot, dot);
         }
@@ -133,9 +132,12 @@ Table::Table(size_t set_index) : isa_(*kBuiltSets[set_index]) {
         }(Thunks<kIndex / kMostRows, kIndex % kMostRows>{})...};
     }(std::make_index_sequence<kSetCount * kMostRows>{});
     if (rows_.size() > kMostRows) throw std::logic_error("the CPU's kernel table has too many rows");
+    kernels_.reserve(rows_.size());
     for (const Row& row : rows_) {
         kernels_.push_back(kThunks[set_index * kMostRows + kernels_.size()]);
         kernels_.back().name = row.name.c_str();
+        if (row.family == &kTinyFamily)
+            shortcuts_[row.variant.sum_type == BMM_F64 ? 1 : 0] = {row.variant.tiles, &kernels_.back()};
     }
 }
 
@@ -146,11 +148,6 @@ const Table& Table::of(const InstructionSet& isa) {
     }();
     static_cast<void>(built);
     return *tables[std::find(kBuiltSets, kBuiltSets + kSetCount, &isa) - kBuiltSets];
-}
-
-const Kernel* Table::shortcut(const Problem& problem) const {
-    const size_t row = problem.c().type == BMM_F32 ? tiny_f32_ : tiny_f64_;
-    return is_one_tile(problem, *rows_[row].variant.tiles) && is_brief(problem) ? &kernels_[row] : nullptr;
 }
 
 }  // namespace bmm::cpu

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "cpu/family.hpp"
+#include "cpu/tiny.hpp"
 
 namespace bmm::cpu {
 
@@ -14,7 +14,10 @@ public:
     static const Table& of(const InstructionSet& isa);
 
     std::span<const Kernel> kernels() const { return kernels_; }
-    const Kernel* shortcut(const Problem& problem) const;
+    const Kernel* shortcut(const Problem& problem) const {
+        const Shortcut& tiny = shortcuts_[problem.c().type == BMM_F64 ? 1 : 0];
+        return is_one_call(problem, *tiny.tiles) && is_brief(problem) ? tiny.kernel : nullptr;
+    }
 
     struct Row {
         std::string name;
@@ -38,7 +41,11 @@ private:
     const InstructionSet& isa_;
     std::vector<Row> rows_;
     std::vector<Kernel> kernels_;
-    size_t tiny_f32_ = 0, tiny_f64_ = 0;
+    struct Shortcut {
+        const TileSet* tiles;
+        const Kernel* kernel;
+    };
+    Shortcut shortcuts_[2]{};  // for f32 and f64
 };
 
 }  // namespace bmm::cpu

@@ -1,4 +1,4 @@
-// Hands a batch straight to one tile kernel.
+// Hands a batch straight to one kernel.
 #include "cpu/tiny.hpp"
 
 #include "cpu/cost.hpp"
@@ -8,14 +8,14 @@ namespace bmm::cpu {
 namespace {
 
 const char* refusal(const Problem& problem, const Variant& variant) {
-    return is_one_tile(problem, *variant.tiles)
+    return is_one_call(problem, *variant.tiles)
                ? nullptr
-               : "it needs a plain, strided product of one type that fits one tile in place";
+               : "it needs a plain, strided product of one type in place, with a small output or a short sum";
 }
 
-// The direct family would run the same kernel, after more planning.
+// The direct family would run the same kernel after more planning, but can also share an item among threads.
 Estimate estimate(const Problem& problem, const Variant& variant) {
-    return {0.99 * kDirectFamily.estimate(problem, variant).seconds};
+    return {(problem.m * problem.n <= 4096 ? 0.99 : 1.01) * kDirectFamily.estimate(problem, variant).seconds};
 }
 
 BMM_INLINE void run_items(const Problem& problem, const TileSet& tiles, int64_t first, int64_t count) {
@@ -27,21 +27,24 @@ BMM_INLINE void run_items(const Problem& problem, const TileSet& tiles, int64_t 
         return static_cast<char*>(problem.operand[role].data) + first * step(role);
     };
     const Operand& a = problem.a();
-    tiles.shape_for(problem.n).kernel[problem.m - 1]({start(kA),
-                                                      start(kB),
-                                                      start(kC),
-                                                      a.row_stride * size,
-                                                      a.col_stride * size,
-                                                      size,
-                                                      problem.b().row_stride * size,
-                                                      problem.c().row_stride * size,
-                                                      size,
-                                                      problem.k,
-                                                      problem.n,
-                                                      {count, step(kA), step(kB), step(kC)},
-                                                      finishing_update(problem),
-                                                      false,
-                                                      false});
+    const TileRun run{start(kA),
+                      start(kB),
+                      start(kC),
+                      a.row_stride * size,
+                      a.col_stride * size,
+                      size,
+                      problem.b().row_stride * size,
+                      problem.c().row_stride * size,
+                      size,
+                      problem.k,
+                      problem.n,
+                      {count, step(kA), step(kB), step(kC)},
+                      finishing_update(problem),
+                      false,
+                      false};
+    if (const ShallowKernel shallow = tiles.shallow_kernel(problem.m, problem.n, problem.k))
+        return shallow(run, problem.m);
+    tiles.shape_for(problem.n).kernel[problem.m - 1](run);
 }
 
 [[gnu::noinline]] void run_batch(const Problem& problem, const Variant& variant, Pool& pool) {

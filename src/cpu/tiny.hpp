@@ -1,5 +1,5 @@
-// The tiny family: each item is one tile, read and written in place, so a whole batch is one kernel call with
-// no planning before it.
+// The tiny family: each item is one tile or one shallow block, read and written in place, so a whole batch is
+// one kernel call with no planning before it.
 #pragma once
 
 #include "cpu/family.hpp"
@@ -8,20 +8,23 @@ namespace bmm::cpu {
 
 extern const Family kTinyFamily;
 
-inline bool is_one_tile(const Problem& problem, const TileSet& tiles) {
+inline bool is_one_call(const Problem& problem, const TileSet& tiles) {
+    const bmm_dtype type = tiles.sum_type;
+    if (problem.a().type != type || problem.b().type != type || problem.c().type != type ||
+        !problem.is_plain() || problem.addressing != Addressing::kStrided || problem.batch_rank > 1 ||
+        problem.reduce_rank != 0 || problem.k == 0 || !are_adjacent(problem.b().col_stride, problem.n) ||
+        !are_adjacent(problem.c().col_stride, problem.n))
+        return false;
+    if (tiles.shallow_kernel(problem.m, problem.n, problem.k) != nullptr) return true;
     if (problem.n > kMostTileColumns) return false;
     const TileShape& shape = tiles.shape_for(problem.n);
-    const bmm_dtype type = tiles.sum_type;
-    return problem.n <= shape.most_columns && problem.m <= shape.most_rows && problem.k != 0 &&
-           problem.a().type == type && problem.b().type == type && problem.c().type == type &&
-           are_adjacent(problem.b().col_stride, problem.n) &&
-           are_adjacent(problem.c().col_stride, problem.n) && problem.addressing == Addressing::kStrided &&
-           problem.batch_rank <= 1 && problem.reduce_rank == 0 && problem.is_plain();
+    return problem.n <= shape.most_columns && problem.m <= shape.most_rows;
 }
 
 // Whether choosing a kernel would take longer than a poor choice could lose.
 inline bool is_brief(const Problem& problem) {
-    return problem.k <= 32 && (problem.batch_rank == 0 || problem.dimension[0].extent <= 16);
+    const int64_t items = problem.batch_rank == 0 ? 1 : problem.dimension[0].extent;
+    return problem.k <= 32 && items * problem.m * problem.n <= 4096 && items <= 16;
 }
 
 }  // namespace bmm::cpu

@@ -128,13 +128,9 @@ private:
         const int64_t stride = kAdjacent ? sizeof(T) : run.c_column;
         using Piece = std::conditional_t<kIsPiece, OnePiece<T, kCount * sizeof(T)>, SeparateLanes<T, kCount>>;
         const Piece piece{kIsPiece ? kCount : stride};
-        auto value = totals<kCount>(sums_ + row * kColumns + kFirst);
-        const Update& update = run.update;
-        if (update.scales) [[unlikely]]
-            value = times(update.alpha, value);
-        if (update.adds) [[unlikely]]
-            value = plus_multiple(value, update.beta, piece.get(c, 0));
-        piece.put(c, 0, value);
+        piece.put(c, 0, updated(run.update, totals<kCount>(sums_ + row * kColumns + kFirst), [&] {
+                      return piece.get(c, 0);
+                  }));
         if constexpr (kFirst + kCount < kColumns)
             write_row<kAdjacent, kFirst + kCount>(run, row, c + kCount * stride);
     }

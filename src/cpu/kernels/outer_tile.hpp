@@ -51,6 +51,15 @@ BMM_INLINE V plus_multiple(V sum, double factor, V value) {
     return multiply_add(splat<V>(static_cast<LaneOf<V>>(factor)), value, sum);
 }
 
+template <class V, class LoadC>
+BMM_INLINE V updated(const Update& update, V sum, LoadC load_c) {
+    if (update.scales) [[unlikely]]
+        sum = times(update.alpha, sum);
+    if (update.adds) [[unlikely]]
+        sum = plus_multiple(sum, update.beta, load_c());
+    return sum;
+}
+
 template <class Arithmetic, class Columns, int kRows>
 class OuterTile {
 public:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/dot_tile.hpp"
+#include "cpu/kernels/shallow.hpp"
 
 namespace bmm::cpu::BMM_ISA {
 
@@ -32,8 +33,14 @@ public:
                                                Columns::kMost,
                                                kRows,
                                                Columns::kVectors,
-                                               {OuterTile<Arithmetic, Columns, kRow + 1>::run...}};
+                                               {OuterTile<Arithmetic, Columns, kRow + 1>::run...},
+                                               {}};
         }(std::make_integer_sequence<int, kRows>{});
+        if constexpr (std::is_same_v<Arithmetic, RealArithmetic<T>> && Columns::kVectors <= 3) {
+            [&]<int... kTerm>(std::integer_sequence<int, kTerm...>) {
+                ((set_.shapes[set_.shape_count - 1].shallow[kTerm] = shallow<Columns, kTerm + 1>), ...);
+            }(std::make_integer_sequence<int, kShallowDepth>{});
+        }
     }
 
     template <int kVectors, int kRows>
@@ -45,7 +52,7 @@ public:
     consteval void dot() {
         [&]<int... kRow>(std::integer_sequence<int, kRow...>) {
             set_.shapes[set_.shape_count++] = {
-                kColumns, kColumns, kRows, kColumns, {DotTile<Arithmetic, kColumns, kRow + 1>::run...}};
+                kColumns, kColumns, kRows, kColumns, {DotTile<Arithmetic, kColumns, kRow + 1>::run...}, {}};
         }(std::make_integer_sequence<int, kRows>{});
     }
 

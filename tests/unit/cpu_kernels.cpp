@@ -1,0 +1,187 @@
+// Every row of every instruction set, with caches so small that modest products reach each level of blocking
+// and prefetching. The conformance suite covers the options; here the operands end at unreadable pages, and
+// hold small integers, so that every order of summation gives exactly the same result.
+#include <doctest/doctest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <map>
+#include <random>
+
+#include "core/elementwise.hpp"
+#include "cpu/table.hpp"
+#include "cpu_sets.hpp"
+#include "problems.hpp"
+
+namespace bmm::cpu {
+namespace {
+
+using Random = std::mt19937_64;
+
+int64_t log_uniform(Random& random, int64_t most) {
+    return static_cast<int64_t>(
+        std::pow(static_cast<double>(most + 1), static_cast<double>(random() % 1000) / 1000));
+}
+
+// A batch of matrices that touches an unreadable page at one end.
+class Matrices {
+public:
+    Matrices(Random& random, bmm_dtype type, int64_t batch, int64_t rows, int64_t columns, bool by_columns)
+        : values(batch * rows * columns) {
+        const size_t page = sysconf(_SC_PAGESIZE), bytes = values.size() * size_of(type);
+        mapped_ = round_up(bytes, page) + 2 * page;
+        pages_ = static_cast<char*>(mmap(nullptr, mapped_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        REQUIRE(mprotect(pages_ + page, mapped_ - 2 * page, PROT_READ | PROT_WRITE) == 0);
+        char* data = random() % 4 == 0 ? pages_ + page : pages_ + mapped_ - page - bytes;
+        view = {data,
+                type,
+                3,
+                {batch, rows, columns},
+                {rows * columns, by_columns ? 1 : columns, by_columns ? rows : 1}};
+        for (size_t i = 0; i < values.size(); ++i) {
+            values[i] = {static_cast<int>(random() % 5) - 2,
+                         is_complex(type) ? static_cast<int>(random() % 5) - 2 : 0};
+            elementwise::store(data, type, static_cast<int64_t>(i), {1.0 * values[i].re, 1.0 * values[i].im});
+        }
+        original_.assign(data, data + bytes);
+    }
+    ~Matrices() { munmap(pages_, mapped_); }
+
+    int64_t index(int64_t item, int64_t row, int64_t column) const {
+        return item * view.strides[0] + row * view.strides[1] + column * view.strides[2];
+    }
+    void restore() const { memcpy(view.data, original_.data(), original_.size()); }
+    std::vector<char> bytes() const {
+        return {static_cast<char*>(view.data), static_cast<char*>(view.data) + original_.size()};
+    }
+
+    View view;
+    std::vector<Complex<int32_t>> values;
+
+private:
+    char* pages_;
+    size_t mapped_;
+    std::vector<char> original_;
+};
+
+std::vector<char> right_bytes(const Matrices& a, const Matrices& b, const Matrices& c, double alpha,
+                              double beta) {
+    std::vector<char> bytes = c.bytes();
+    for (int64_t item = 0; item < c.view.shape[0]; ++item) {
+        for (int64_t i = 0; i < c.view.shape[1]; ++i) {
+            for (int64_t j = 0; j < c.view.shape[2]; ++j) {
+                int32_t re = 0, im = 0;
+                for (int64_t l = 0; l < a.view.shape[2]; ++l) {
+                    const Complex<int32_t> x = a.values[a.index(item, i, l)],
+                                           y = b.values[b.index(item, l, j)];
+                    re += x.re * y.re - x.im * y.im;
+                    im += x.re * y.im + x.im * y.re;
+                }
+                const int64_t at = c.index(item, i, j);
+                elementwise::store(
+                    bytes.data(), c.view.type, at,
+                    {alpha * re + beta * c.values[at].re, alpha * im + beta * c.values[at].im});
+            }
+        }
+    }
+    return bytes;
+}
+
+// Zeros of either sign are equal.
+bool same_values(const std::vector<char>& first, const std::vector<char>& second, bmm_dtype type) {
+    for (int64_t i = 0; i < std::ssize(first) / size_of(type); ++i) {
+        const Complex<double> x = elementwise::load(first.data(), type, i),
+                              y = elementwise::load(second.data(), type, i);
+        if (x.re != y.re || x.im != y.im) return false;
+    }
+    return true;
+}
+
+Problem problem_of(const Matrices& a, const Matrices& b, const Matrices& c, double alpha, double beta,
+                   bool invariant) {
+    ProductOptions options{};
+    options.batch_invariant = invariant;
+    Problem problem{};
+    describe_matmul({alpha, beta, a.view, b.view, c.view}, options, problem);
+    normalise(problem);
+    return problem;
+}
+
+void run_row(const Table::Row& row, const Problem& problem, const DeviceProperties& host, Pool& pool) {
+    Variant variant = row.variant;
+    variant.host = &host;
+    row.family->run(problem, variant, {pool, row.family->estimate(problem, variant).pieces, {}});
+}
+
+const DeviceProperties kCramped{"cramped", 2 << 10, 32 << 10, 64 << 10};
+
+TEST_CASE("every CPU kernel is exact on integers at each level of blocking, and stays inside its operands") {
+    constexpr bmm_dtype kTypes[][3] = {
+        {BMM_F32, BMM_F32, BMM_F32},    {BMM_F64, BMM_F64, BMM_F64}, {BMM_C64, BMM_C64, BMM_C64},
+        {BMM_C128, BMM_C128, BMM_C128}, {BMM_I8, BMM_I8, BMM_I32},   {BMM_F32, BMM_I8, BMM_F32},
+        {BMM_BF16, BMM_BF16, BMM_F32},  {BMM_F16, BMM_F16, BMM_F16}, {BMM_F8E4M3, BMM_F8E5M2, BMM_BF16},
+        {BMM_F32, BMM_F32, BMM_F32},    {BMM_F64, BMM_F64, BMM_F64}, {BMM_F16, BMM_F8E4M3, BMM_F32}};
+    const char* const setting = std::getenv("BMM_TEST_CPU_CASES");
+    const int cases = setting == nullptr ? 360 : std::stoi(setting);
+    Random random(1);
+    Pool pools[] = {Pool(1), Pool(3)};
+    std::map<std::string, int> runs;
+    for (int turn = 0; turn < cases; ++turn) {
+        const auto [a_type, b_type, c_type] = kTypes[turn % std::size(kTypes)];
+        int64_t m = 0, n = 0, k = 0, batch = 0;
+        do {
+            const int64_t most = turn % 5 == 0 ? 12 : 3000;
+            m = log_uniform(random, most), n = log_uniform(random, most), k = log_uniform(random, 3 * most);
+            batch = log_uniform(random, turn % 5 == 0 ? 400 : 4);
+        } while (batch * m * n * k > 1'500'000 || batch * (m * n + m * k + k * n) > 100'000);
+        const uint64_t choices = random();
+        const Matrices a(random, a_type, batch, m, k, (choices & 1) != 0),
+            b(random, b_type, batch, k, n, (choices & 2) != 0);
+        const Matrices c(random, c_type, batch, m, n, false);
+        const double alpha = (choices & 4) != 0 ? 1 : -2, beta = (choices & 8) != 0 ? 0 : 3;
+        const std::vector<char> right = right_bytes(a, b, c, alpha, beta);
+        const Problem problem = problem_of(a, b, c, alpha, beta, (choices & 48) == 0);
+        for (const InstructionSet* isa : test::runnable_sets()) {
+            for (const Table::Row& row : Table::of(*isa).rows()) {
+                if (row.variant.tiles == nullptr && row.variant.reading[BMM_I8] == nullptr)
+                    continue;  // it has no tiles
+                runs[row.name] += 0;
+                if (Table::refusal(row, problem) != nullptr) continue;
+                ++runs[row.name];
+                c.restore();
+                run_row(row, problem, random() % 4 == 0 ? *row.variant.host : kCramped, pools[random() % 2]);
+                CHECK_MESSAGE(same_values(c.bytes(), right, c_type), row.name, " on turn ", turn, ": ", batch,
+                              "x", m, "x", n, "x", k);
+            }
+        }
+    }
+    for (const auto& run : runs) CHECK_MESSAGE(run.second > 0, run.first, " never ran");
+}
+
+// The family of the row with the least estimate, on a machine like the one that the model was fitted to.
+std::string chosen_family(const Problem& problem) {
+    const DeviceProperties host{"typical", 32 << 10, 512 << 10, 32 << 20};
+    std::pair<double, std::string> best{INFINITY, ""};
+    for (const Table::Row& row : Table::of(choose_instruction_set("")).rows()) {
+        Variant variant = row.variant;
+        variant.host = &host;
+        if (Table::refusal(row, problem) == nullptr)
+            best = std::min(best, {row.family->estimate(problem, variant).seconds, row.name});
+    }
+    return best.second.substr(0, best.second.find('_'));
+}
+
+TEST_CASE("each kind of CPU product gets the family that is meant for it") {
+    using test::normalised, test::view;
+    CHECK(chosen_family(normalised(view({999, 4, 4}), view({999, 4, 4}), view({999, 4, 4}))) == "tiny");
+    CHECK(chosen_family(normalised(view({99, 32, 32}), view({99, 32, 32}), view({99, 32, 32}))) == "direct");
+    CHECK(chosen_family(normalised(view({2000, 2000}), view({2000, 2000}), view({2000, 2000}))) == "packed");
+    CHECK(chosen_family(normalised(view({4000, 4000}), view({4000}), view({4000}))) == "dot");
+    CHECK(chosen_family(normalised(view({4000}), view({4000, 4000}), view({4000}))) == "stream");
+    CHECK(chosen_family(normalised(view({4000}), view({4000, 4000}, {}, BMM_I8), view({4000}))) == "stream");
+    CHECK(chosen_family(normalised(view({4000, 4000}, {}, BMM_BF16), view({4000, 2}), view({4000, 2}))) ==
+          "dot");
+}
+
+}  // namespace
+}  // namespace bmm::cpu
