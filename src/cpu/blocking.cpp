@@ -117,7 +117,7 @@ Blocking plan_packed(const Problem& problem, const Variant& variant, int64_t pie
     Blocking plan{.tiles = variant.tiles, .pieces = pieces};
     plan.packs_b = true;
     // In place, an A with adjacent rows would use only a part of each line that it brings into L1.
-    const bool is_wasteful = !are_adjacent(problem.a().col_stride, problem.k) && problem.n > TUNE("PAN", 64);
+    const bool is_wasteful = !are_adjacent(problem.a().col_stride, problem.k) && problem.n > 64;
     plan.packs_a = !reads_a_in_place(problem, *plan.tiles) || is_wasteful ||
                    (problem.has(kScaleA) && problem.scales_within_sum());
     int64_t terms = usual_terms(problem, variant, *plan.tiles);
