@@ -45,8 +45,8 @@ BMM_INLINE Value add(Value a, Value b) {
     }
 }
 
-template <class Value>
-BMM_INLINE Value scaled(Value value, float scale) {
+template <class Value, class Real>
+BMM_INLINE Value scaled(Value value, Real scale) {
     if constexpr (kIsComplex<Value>) {
         return {value.re * scale, value.im * scale};
     } else {

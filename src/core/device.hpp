@@ -36,6 +36,11 @@ public:
     virtual void download(const View& source, void* host) = 0;
     virtual void run(const Elementwise& operation) = 0;
 
+    // Calls the kernel's `launch`, inside whatever the backend must set up around it.
+    virtual const char* multiply(const Kernel& kernel, const Problem& problem, int32_t pieces) {
+        return kernel.launch(problem, pieces, *this);
+    }
+
     // The defaults suit a device whose work is complete when the call returns.
     virtual void synchronize() {}
     virtual void wait(Marker& marker_of_any_device) { marker_of_any_device.synchronize(); }

@@ -12,6 +12,13 @@
 #define BMM_INLINE inline __attribute__((always_inline))
 #endif
 
+// For short loops of unknown length, which nvcc would unroll into every kernel.
+#ifdef __CUDA_ARCH__
+#define BMM_KEEP_LOOP _Pragma("unroll 1")
+#else
+#define BMM_KEEP_LOOP
+#endif
+
 namespace bmm {
 
 using std::int32_t, std::int64_t, std::int8_t, std::size_t;

@@ -112,6 +112,7 @@ struct Problem {
     // sum.
     BMM_INLINE bool scales_within_sum() const {
         bool varies = operand[kScaleA].col_stride != 0 || operand[kScaleB].row_stride != 0;
+        BMM_KEEP_LOOP
         for (int d = batch_rank; d < batch_rank + reduce_rank; ++d) {
             varies = varies || dimension[d].stride[kScaleA] != 0 || dimension[d].stride[kScaleB] != 0;
         }
@@ -137,6 +138,7 @@ private:
 
     BMM_INLINE int64_t extent_product(int first, int end) const {
         int64_t product = 1;
+        BMM_KEEP_LOOP
         for (int d = first; d < end; ++d) product *= dimension[d].extent;
         return product;
     }

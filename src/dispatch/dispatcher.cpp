@@ -59,7 +59,7 @@ const Kernel& Dispatcher::plan_and_run(const Problem& problem, Queue& queue, con
         slot = plan;
     }
 
-    const char* const declined = plan.kernel->launch(problem, plan.pieces, queue);
+    const char* const declined = queue.multiply(*plan.kernel, problem, plan.pieces);
     if (declined == nullptr) return *plan.kernel;
     if (forced != nullptr) fail_forced(forced, declined);
     const Plan next = run_next_best(problem, queue, *plan.kernel, declined);
@@ -143,7 +143,8 @@ void Dispatcher::autotune(const Problem& problem, Queue& queue) {
 Plan Dispatcher::run_next_best(const Problem& problem, Queue& queue, const Kernel& declined,
                                const char* why) const {
     for (const Plan& plan : choice_.ranked(problem)) {
-        if (plan.kernel == &declined || plan.kernel->launch(problem, plan.estimate.pieces, queue) != nullptr)
+        if (plan.kernel == &declined ||
+            queue.multiply(*plan.kernel, problem, plan.estimate.pieces) != nullptr)
             continue;
         if (log_enabled(BMM_LOG_INFO)) {
             log(BMM_LOG_INFO, fmt::format("{}: {} instead of {}, because {}", signature_of(problem),

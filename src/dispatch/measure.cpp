@@ -64,7 +64,7 @@ public:
     // `to_beat`.
     double time(const Plan& plan, const Problem& problem, double to_beat) {
         // The first launch loads code and warms the caches.
-        if (plan.kernel->launch(problem, plan.estimate.pieces, queue_) != nullptr)
+        if (queue_.multiply(*plan.kernel, problem, plan.estimate.pieces) != nullptr)
             return std::numeric_limits<double>::infinity();
         double best = time_round(plan, problem, 1);
         const int repeats =
@@ -80,7 +80,7 @@ public:
 private:
     double time_round(const Plan& plan, const Problem& problem, int repeats) {
         start_->record(queue_);
-        for (int i = 0; i < repeats; ++i) plan.kernel->launch(problem, plan.estimate.pieces, queue_);
+        for (int i = 0; i < repeats; ++i) queue_.multiply(*plan.kernel, problem, plan.estimate.pieces);
         end_->record(queue_);
         end_->synchronize();
         return end_->seconds_since(*start_) / repeats;

@@ -1,0 +1,66 @@
+#include "cuda/cublas_library.hpp"
+
+#include <dlfcn.h>
+
+#include "core/fail.hpp"
+#include "core/fork_safe_mutex.hpp"
+#include "core/log.hpp"
+
+namespace bmm::cuda {
+
+static_assert(sizeof(static_cast<CublasLibrary::GemmStrided>(&cublasGemmStridedBatchedEx)) != 0);
+static_assert(sizeof(static_cast<CublasLibrary::GemmArrays>(&cublasGemmBatchedEx)) != 0);
+
+CublasLibrary& CublasLibrary::get(const std::string& path) {
+    const std::lock_guard lock(fork_safe_mutex<CublasLibrary>());
+    static auto& libraries = *new std::map<std::string, CublasLibrary*>;
+    CublasLibrary*& library = libraries[path];
+    if (library == nullptr) library = new CublasLibrary(path);
+    return *library;
+}
+
+CublasLibrary::CublasLibrary(const std::string& path) {
+    const std::string file = path.empty() ? fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR) : path;
+    void* const library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    const auto find = [&](const char* name, auto& function) {
+        function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name));
+        return function != nullptr;
+    };
+    if (library != nullptr && find("cublasCreate_v2", create) && find("cublasSetStream_v2", set_stream) &&
+        find("cublasSetWorkspace_v2", set_workspace) && find("cublasSetMathMode", set_math_mode) &&
+        find("cublasGetStatusString", status_text) && find("cublasGemmStridedBatchedEx", gemm_strided) &&
+        find("cublasGemmBatchedEx", gemm_arrays)) {
+        return;
+    }
+    const char* const cause = dlerror();
+    failure_ = fmt::format("cuBLAS cannot be loaded ({}); BMM_CUBLAS can give its path",
+                           cause != nullptr ? cause : file);
+    log(BMM_LOG_WARNING, failure_);
+}
+
+void CublasLibrary::check(cublasStatus_t status, const char* call) const {
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    fail(status == CUBLAS_STATUS_ALLOC_FAILED ? BMM_ERROR_OUT_OF_MEMORY : BMM_ERROR_DEVICE, "{} failed: {}",
+         call, status_text(status));
+}
+
+CublasLibrary::Handle::Handle(CublasLibrary& library, int ordinal) : library_(library) {
+    const std::lock_guard lock(library.mutex_);
+    Pool& pool = library.pools_[ordinal];
+    idle_ = &pool.idle;
+    if (pool.idle.empty()) {
+        pool.idle.reserve(pool.created + 1);  // so that giving it back cannot fail
+        library.check(library.create(&handle_), "cublasCreate");
+        ++pool.created;
+        return;
+    }
+    handle_ = pool.idle.back();
+    pool.idle.pop_back();
+}
+
+CublasLibrary::Handle::~Handle() {
+    const std::lock_guard lock(library_.mutex_);
+    idle_->push_back(handle_);
+}
+
+}  // namespace bmm::cuda

@@ -1,0 +1,73 @@
+// Loads cuBLAS on first need, and lends its handles. Neither is ever released: cublasDestroy waits for the
+// device, and can crash at exit.
+#pragma once
+
+#include <cublas_v2.h>
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace bmm::cuda {
+
+class CublasLibrary {
+public:
+    // An empty path means the loader's own search.
+    static CublasLibrary& get(const std::string& path);
+
+    // Why it could not be loaded, or null. The functions are set only if it was.
+    const char* failure() const { return failure_.empty() ? nullptr : failure_.c_str(); }
+
+    // Throws an Error that names the cuBLAS call.
+    void check(cublasStatus_t status, const char* call) const;
+
+    // A handle that no other thread is using, of the GPU whose context is current.
+    class Handle {
+    public:
+        Handle(CublasLibrary& library, int ordinal);
+        Handle(const Handle&) = delete;
+        Handle& operator=(const Handle&) = delete;
+        ~Handle();
+
+        cublasHandle_t get() const { return handle_; }
+
+    private:
+        CublasLibrary& library_;
+        std::vector<cublasHandle_t>* idle_;
+        cublasHandle_t handle_ = nullptr;
+    };
+
+    // The header adds C++ overloads to the last two, so decltype cannot name them; the casts in the .cpp
+    // check these.
+    using GemmStrided = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int,
+                                           int, const void*, const void*, cudaDataType, int, long long,
+                                           const void*, cudaDataType, int, long long, const void*, void*,
+                                           cudaDataType, int, long long, int, cublasComputeType_t,
+                                           cublasGemmAlgo_t);
+    using GemmArrays = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+                                          const void*, const void* const*, cudaDataType, int,
+                                          const void* const*, cudaDataType, int, const void*, void* const*,
+                                          cudaDataType, int, int, cublasComputeType_t, cublasGemmAlgo_t);
+    decltype(&cublasCreate_v2) create = nullptr;
+    decltype(&cublasSetStream_v2) set_stream = nullptr;
+    decltype(&cublasSetWorkspace_v2) set_workspace = nullptr;
+    decltype(&cublasSetMathMode) set_math_mode = nullptr;
+    decltype(&cublasGetStatusString) status_text = nullptr;
+    GemmStrided gemm_strided = nullptr;
+    GemmArrays gemm_arrays = nullptr;
+
+private:
+    explicit CublasLibrary(const std::string& path);
+
+    struct Pool {
+        std::vector<cublasHandle_t> idle;
+        size_t created = 0;
+    };
+
+    std::string failure_;
+    std::mutex mutex_;
+    std::map<int, Pool> pools_;
+};
+
+}  // namespace bmm::cuda

@@ -1,0 +1,103 @@
+#include "cuda/cuda_device.hpp"
+
+#include "core/fail.hpp"
+#include "cuda/cuda_queue.hpp"
+#include "cuda/kernel_table.hpp"
+
+namespace bmm::cuda {
+namespace {
+
+class CudaDevice final : public Device {
+public:
+    CudaDevice(Gpu& gpu, const std::optional<std::string>& cublas)
+        : gpu_(gpu), properties_(gpu.properties), cublas_path_(cublas.value_or("")) {
+        properties_.may_use_cublas = cublas.has_value();
+    }
+    ~CudaDevice() override {
+        gpu_.clean_up([&] { return cudaMemPoolTrimTo(gpu_.scratch_pool, 0); });
+    }
+
+    int ordinal() const override { return gpu_.ordinal; }
+    const DeviceProperties& properties() const override { return properties_; }
+    std::span<const Kernel> kernels() const override { return kernels_; }
+
+    std::unique_ptr<Queue> default_queue() override {
+        return std::make_unique<CudaQueue>(gpu_, cublas_path_, cudaStreamLegacy);
+    }
+    std::unique_ptr<Queue> create_queue() override {
+        return std::make_unique<CudaQueue>(gpu_, cublas_path_, std::nullopt);
+    }
+    std::unique_ptr<Marker> create_marker() override { return std::make_unique<CudaMarker>(gpu_); }
+
+    std::unique_ptr<Queue> wrap_queue(void* native_handle) override {
+        auto* const stream = static_cast<cudaStream_t>(native_handle);
+        const Gpu::Scope scope(gpu_);
+        CUcontext owner = nullptr;
+        const CUresult result = gpu_.driver.context_of_stream(stream, &owner);
+        if (result != CUDA_ERROR_INVALID_HANDLE) check(result, "cuStreamGetCtx");
+        if (owner != gpu_.context)
+            reject("cuda_stream is {}, but must be a stream of the primary context of cuda:{}", native_handle,
+                   gpu_.ordinal);
+        return std::make_unique<CudaQueue>(gpu_, cublas_path_, stream);
+    }
+
+    void check_reachable(const void* pointer, const char* name) const override {
+        const Gpu::Scope scope(gpu_);
+        cudaPointerAttributes found{};
+        const cudaError_t result = cudaPointerGetAttributes(&found, pointer);
+        if (result != cudaErrorInvalidValue) check(result, "cudaPointerGetAttributes");
+        if (result != cudaSuccess) cudaGetLastError();
+        // A peer's memory has a device pointer once access to it is enabled.
+        if (found.devicePointer == pointer) return;
+        if (found.type == cudaMemoryTypeDevice) {
+            reject("{} is at {} on cuda:{}, but must be memory that cuda:{} can reach", name, pointer,
+                   found.device, gpu_.ordinal);
+        }
+        if (!gpu_.reaches_pageable_memory)
+            reject("{} is at {} in host memory, but must be memory that cuda:{} can reach", name, pointer,
+                   gpu_.ordinal);
+    }
+
+    void drain() noexcept override {
+        gpu_.clean_up([] { return cudaDeviceSynchronize(); });
+    }
+
+private:
+    Gpu& gpu_;
+    DeviceProperties properties_;
+    std::string cublas_path_;
+    std::span<const Kernel> kernels_ = kernel_table();
+};
+
+int first_usable_ordinal() {
+    for (int ordinal = 0, count = gpu_count(); ordinal < count; ++ordinal) {
+        if (why_unusable(ordinal).empty()) return ordinal;
+    }
+    return 0;
+}
+
+}  // namespace
+
+std::vector<int> usable_ordinals() {
+    std::vector<int> usable;
+    try {
+        for (int ordinal = 0, count = gpu_count(); ordinal < count; ++ordinal) {
+            if (why_unusable(ordinal).empty()) usable.push_back(ordinal);
+        }
+    } catch (const Error& error) {
+        if (error.status() != BMM_ERROR_NO_DEVICE) throw;
+    }
+    return usable;
+}
+
+std::unique_ptr<Device> open_device(std::optional<int> wanted, const std::optional<std::string>& cublas) {
+    const int count = gpu_count();
+    const int ordinal = wanted ? *wanted : first_usable_ordinal();
+    if (ordinal >= count)
+        fail(BMM_ERROR_NO_DEVICE, "device is \"cuda:{}\", but the last GPU is cuda:{}", ordinal, count - 1);
+    if (const std::string reason = why_unusable(ordinal); !reason.empty())
+        fail(BMM_ERROR_NO_DEVICE, "{}", reason);
+    return std::make_unique<CudaDevice>(Gpu::get(ordinal), cublas);
+}
+
+}  // namespace bmm::cuda

@@ -1,0 +1,212 @@
+#include "cuda/cuda_queue.hpp"
+
+#include <nvtx3/nvToolsExt.h>
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "cuda/kernels/support.hpp"
+
+namespace bmm::cuda {
+namespace {
+
+// Shows a product by its kernel's name in NVIDIA's profilers; without one attached, it costs two branches.
+class ProfilerRange {
+public:
+    explicit ProfilerRange(const char* name) {
+        nvtxEventAttributes_t attributes{};
+        attributes.version = NVTX_VERSION;
+        attributes.size = sizeof attributes;
+        attributes.messageType = NVTX_MESSAGE_TYPE_ASCII;
+        attributes.message.ascii = name;
+        nvtxDomainRangePushEx(domain(), &attributes);
+    }
+    ProfilerRange(const ProfilerRange&) = delete;
+    ProfilerRange& operator=(const ProfilerRange&) = delete;
+    ~ProfilerRange() { nvtxDomainRangePop(domain()); }
+
+private:
+    static nvtxDomainHandle_t domain() {
+        static const nvtxDomainHandle_t handle = nvtxDomainCreateA("libbmm");
+        return handle;
+    }
+};
+
+}  // namespace
+
+CudaQueue::CudaQueue(Gpu& gpu, const std::string& cublas_path, std::optional<cudaStream_t> stream)
+    : gpu_(gpu), cublas_path_(cublas_path), notifier_(std::make_shared<Notifier>()), owns_stream_(!stream) {
+    if (stream) {
+        stream_ = *stream;
+        return;
+    }
+    const Gpu::Scope scope(gpu_);
+    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+}
+
+CudaQueue::~CudaQueue() {
+    if (owns_stream_) gpu_.clean_up([&] { return cudaStreamDestroy(stream_); });
+}
+
+std::shared_ptr<void> CudaQueue::allocate(size_t bytes) {
+    const Gpu::Scope scope(gpu_);
+    const Gpu::BesideCapture beside_capture;
+    void* data = nullptr;
+    check(cudaMalloc(&data, bytes), fmt::format("cudaMalloc of {} bytes", bytes).c_str());
+    // cudaFree waits for the work on every stream; cudaDeviceSynchronize would too, but it breaks captures.
+    std::shared_ptr<void> storage(
+        data, [gpu = &gpu_](void* memory) { gpu->clean_up([=] { return cudaFree(memory); }); });
+    check(cudaMemsetAsync(data, 0, bytes, stream_), "cudaMemsetAsync");
+    return storage;
+}
+
+void CudaQueue::upload(const View& destination, const void* host) {
+    transfer(destination, const_cast<void*>(host), cudaMemcpyHostToDevice);
+}
+
+void CudaQueue::download(const View& source, void* host) {
+    transfer(source, host, cudaMemcpyDeviceToHost);
+}
+
+// A strided view goes through scratch, a part at a time.
+void CudaQueue::transfer(const View& view, void* host, cudaMemcpyKind direction) {
+    const Gpu::Scope scope(gpu_);
+    const Gpu::BesideCapture beside_capture;
+    const bool uploads = direction == cudaMemcpyHostToDevice;
+    const int64_t total = element_count(view), size = size_of(view.type);
+    const auto copy = [&](void* device, int64_t first, int64_t count) {
+        void* const part = advance(host, view.type, first);
+        check(cudaMemcpyAsync(uploads ? device : part, uploads ? part : device, count * size, direction,
+                              stream_),
+              "cudaMemcpyAsync");
+    };
+    try {
+        if (is_contiguous(view)) {
+            copy(view.data, 0, total);
+        } else {
+            const int64_t most = std::min(total, kMostScratchBytes / size);
+            const Scratch staging(*this, most * size);
+            for (int64_t first = 0; first < total; first += most) {
+                const int64_t count = std::min(most, total - first);
+                const View dense = contiguous_like(view, advance(staging.data(), view.type, -first));
+                if (uploads) copy(staging.data(), first, count);
+                run_range(uploads ? copy_operation(view, dense) : copy_operation(dense, view), first, count);
+                if (!uploads) copy(staging.data(), first, count);
+            }
+        }
+    } catch (...) {
+        cudaStreamSynchronize(stream_);  // the host buffer is free on return, also from a failure
+        throw;
+    }
+    synchronize();
+}
+
+void CudaQueue::run(const Elementwise& operation) {
+    const Gpu::Scope scope(gpu_);
+    const View &to = operation.destination, &from = operation.source;
+    if (operation.kind == Elementwise::Kind::kCopy && to.type == from.type && to.data != from.data &&
+        is_contiguous(to) && is_contiguous(from)) {
+        check(cudaMemcpyAsync(to.data, from.data, operation.count * size_of(to.type), cudaMemcpyDefault,
+                              stream_),
+              "cudaMemcpyAsync");
+        return;
+    }
+    run_range(operation, 0, operation.count);
+}
+
+void CudaQueue::run_range(const Elementwise& operation, int64_t first, int64_t count) {
+    const ElementwiseParams params{operation, first, first + count};
+    launch(*this, {elementwise_kernel(), blocks_for_loop(*this, count, kSupportThreads), kSupportThreads},
+           &params);
+}
+
+const char* CudaQueue::multiply(const Kernel& kernel, const Problem& problem, int32_t pieces) {
+    const Gpu::Scope scope(gpu_);
+    const ProfilerRange range(kernel.name);
+    return kernel.launch(problem, pieces, *this);
+}
+
+void CudaQueue::synchronize() {
+    const Gpu::Scope scope(gpu_);
+    if (is_capturing())
+        fail(BMM_ERROR_UNSUPPORTED, "stream is being captured, and waiting for it would break the capture");
+    const Gpu::BesideCapture beside_capture;
+    check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
+}
+
+void CudaQueue::wait(Marker& marker) {
+    const auto* const event = dynamic_cast<CudaMarker*>(&marker);
+    if (event == nullptr) return marker.synchronize();
+    const Gpu::Scope scope(gpu_);
+    check(cudaStreamWaitEvent(stream_, event->event(), 0), "cudaStreamWaitEvent");
+}
+
+void CudaQueue::notify(DoneCallback done, void* user) {
+    const Gpu::Scope scope(gpu_);
+    Notifier::Request request{nullptr, done, user, {}};
+    try {
+        if (is_capturing())
+            fail(BMM_ERROR_UNSUPPORTED,
+                 "stream is being captured, but a notification cannot be part of a CUDA graph");
+        request.marker = std::make_unique<CudaMarker>(gpu_, cudaEventBlockingSync | cudaEventDisableTiming);
+        request.marker->record(*this);
+    } catch (const Error& error) {
+        // After a device fault every CUDA call fails, and that is what the callback is there to hear.
+        if (error.status() != BMM_ERROR_DEVICE) throw;
+        request.earlier_fault = error.what();
+    }
+    notifier_->add(std::move(request));
+}
+
+void CudaQueue::set_workspace(void* data, size_t bytes) {
+    const std::lock_guard lock(workspace_mutex_);
+    workspace_ = data;
+    // That handle means another stream on each thread, so nothing would order their use of one workspace.
+    workspace_bytes_ = stream_ == cudaStreamPerThread ? 0 : bytes;
+}
+
+bool CudaQueue::is_capturing() {
+    if (stream_ == nullptr || stream_ == cudaStreamLegacy) return false;
+    const Gpu::Scope scope(gpu_);
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    check(cudaStreamIsCapturing(stream_, &status), "cudaStreamIsCapturing");
+    return status != cudaStreamCaptureStatusNone;
+}
+
+CudaMarker::CudaMarker(Gpu& gpu, unsigned flags) : gpu_(gpu) {
+    const Gpu::Scope scope(gpu_);
+    check(cudaEventCreateWithFlags(&event_, flags), "cudaEventCreateWithFlags");
+}
+
+CudaMarker::~CudaMarker() {
+    gpu_.clean_up([&] { return cudaEventDestroy(event_); });
+}
+
+void CudaMarker::record(Queue& queue) {
+    const Gpu::Scope scope(gpu_);
+    check(cudaEventRecord(event_, static_cast<CudaQueue&>(queue).stream()), "cudaEventRecord");
+}
+
+void CudaMarker::synchronize() {
+    const Gpu::Scope scope(gpu_);
+    const Gpu::BesideCapture beside_capture;
+    check(cudaEventSynchronize(event_), "cudaEventSynchronize");
+}
+
+bool CudaMarker::is_complete() {
+    const Gpu::Scope scope(gpu_);
+    const Gpu::BesideCapture beside_capture;
+    const cudaError_t result = cudaEventQuery(event_);
+    if (result != cudaErrorNotReady) check(result, "cudaEventQuery");
+    return result == cudaSuccess;
+}
+
+double CudaMarker::seconds_since(Marker& start) {
+    const Gpu::Scope scope(gpu_);
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, static_cast<CudaMarker&>(start).event_, event_),
+          "cudaEventElapsedTime");
+    return milliseconds / 1000.0;
+}
+
+}  // namespace bmm::cuda

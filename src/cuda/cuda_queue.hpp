@@ -1,0 +1,69 @@
+// A CUDA stream and a CUDA event, as the runtime sees them.
+#pragma once
+
+#include <optional>
+
+#include "core/device.hpp"
+#include "cuda/gpu.hpp"
+#include "cuda/launch.hpp"
+#include "cuda/notifier.hpp"
+
+namespace bmm::cuda {
+
+class CudaQueue final : public Queue {
+public:
+    // Borrows `stream`, or without one makes its own. `cublas_path` is the device's.
+    CudaQueue(Gpu& gpu, const std::string& cublas_path, std::optional<cudaStream_t> stream);
+    ~CudaQueue() override;
+
+    std::shared_ptr<void> allocate(size_t bytes) override;
+    void upload(const View& destination, const void* host) override;
+    void download(const View& source, void* host) override;
+    void run(const Elementwise& operation) override;
+    const char* multiply(const Kernel& kernel, const Problem& problem, int32_t pieces) override;
+    void synchronize() override;
+    void wait(Marker& marker) override;
+    void notify(DoneCallback done, void* user) override;
+    void set_workspace(void* data, size_t bytes) override;
+    bool is_capturing() override;
+    void* native_handle() const override { return stream_; }
+
+    Gpu& gpu() const { return gpu_; }
+    cudaStream_t stream() const { return stream_; }
+    const std::string& cublas_path() const { return cublas_path_; }
+
+private:
+    friend class Scratch;
+
+    void transfer(const View& view, void* host, cudaMemcpyKind direction);
+    void run_range(const Elementwise& operation, int64_t first, int64_t count);
+
+    Gpu& gpu_;
+    const std::string& cublas_path_;
+    std::shared_ptr<Notifier> notifier_;
+    cudaStream_t stream_ = nullptr;
+    bool owns_stream_;
+
+    std::mutex workspace_mutex_;  // held while one product's launches use the workspace
+    void* workspace_ = nullptr;
+    size_t workspace_bytes_ = 0;
+};
+
+class CudaMarker final : public Marker {
+public:
+    explicit CudaMarker(Gpu& gpu, unsigned flags = cudaEventDefault);
+    ~CudaMarker() override;
+
+    void record(Queue& queue) override;
+    void synchronize() override;
+    bool is_complete() override;
+    double seconds_since(Marker& start) override;
+
+    cudaEvent_t event() const { return event_; }
+
+private:
+    Gpu& gpu_;
+    cudaEvent_t event_ = nullptr;
+};
+
+}  // namespace bmm::cuda

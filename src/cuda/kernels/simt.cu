@@ -1,0 +1,190 @@
+// SIMT tiles: true f32, f64 and complex products of any size, strides and addressing.
+//
+//                 B, k x n            One block per tile. While it multiplies one stage, cp.async fills the
+//                 other,
+//               +---------+           and transposes on the way: an operand with k contiguous is copied
+//               element by
+//    A, m x k   | w0 | w1 |           element into [k][mn]. So one kernel serves all four operand orders, and
+//   +-------+   +----+----+           needs no alignment. Tails are zero in both operands.
+//   |       |   | w2 | w3 |
+//   +-------+   +----+----+           Warps split the tile; register_tile.cuh splits a warp.
+#include "cuda/cost.hpp"
+#include "cuda/kernel_name.hpp"
+#include "cuda/kernel_table.hpp"
+#include "cuda/refusals.hpp"
+#include "cuda/tile/register_tile.cuh"
+
+namespace bmm::cuda {
+namespace {
+
+constexpr int kStages = 2;
+
+// Copies one operand's tiles, one after another along k.
+template <class T, Role kRole, int kExtent, int kDepth, int kPitch, int kThreads>
+class Loader {
+public:
+    BMM_DEVICE explicit Loader(const Work& work) : work_(work) {
+        const Panel<T> panel = Panel<T>::of(work, kRole);
+        const bool is_vectorised =
+            panel.mn_stride == 1 && panel.k_stride % kVector == 0 && is_aligned(panel.data, 16);
+        order_ = is_vectorised ? Order::kVectors : panel.k_stride == 1 ? Order::kAlongK : Order::kElements;
+        const int thread = thread_index();
+        const int mn = order_ == Order::kAlongK    ? thread / kLanesAlongK
+                       : order_ == Order::kVectors ? thread % kVectorsPerLine * kVector
+                                                   : thread % kExtent;
+        const int k = order_ == Order::kAlongK    ? thread % kLanesAlongK
+                      : order_ == Order::kVectors ? thread / kVectorsPerLine
+                                                  : thread / kExtent;
+        from_ = panel.data + mn * panel.mn_stride + k * panel.k_stride;
+        to_ = k * kPitch + mn;
+        mn_left_ = panel.extent - mn;
+    }
+
+    // `depth` is how many of the tile's k are inside the matrix.
+    BMM_DEVICE void load(T* stage, int depth) {
+        T* const to = stage + to_;
+        const Panel<T> panel =
+            Panel<T>::of(work_, kRole);  // its strides are cheaper to read again than to keep
+        if (order_ == Order::kAlongK) {
+            const int k_left = depth - thread_index() % kLanesAlongK;
+            const T* from = from_;
+#pragma unroll
+            for (int mn = 0; mn < kExtent; mn += kLinesAlongK, from += kLinesAlongK * panel.mn_stride) {
+#pragma unroll
+                for (int k = 0; k < kDepth; k += kLanesAlongK)
+                    copy_element_async(to + k * kPitch + mn, from + k, mn < mn_left_ && k < k_left);
+            }
+            from_ += kDepth;
+        } else if (order_ == Order::kVectors) {
+            constexpr int kLines = kThreads / kVectorsPerLine;
+            const int k_left = depth - thread_index() / kVectorsPerLine,
+                      bytes = max(0, min(mn_left_, kVector)) * int{sizeof(T)};
+#pragma unroll
+            for (int k = 0; k < kDepth; k += kLines, from_ += kLines * panel.k_stride)
+                copy_async<16>(to + k * kPitch, from_, k < k_left ? bytes : 0);
+        } else {
+            constexpr int kLines = kThreads / kExtent;
+            const int k_left = mn_left_ > 0 ? depth - thread_index() / kExtent : 0;
+#pragma unroll 4
+            for (int k = 0; k < kDepth; k += kLines, from_ += kLines * panel.k_stride)
+                copy_element_async(to + k * kPitch, from_, k < k_left);
+        }
+    }
+
+private:
+    static constexpr int kVector = kPer16Bytes<T>, kVectorsPerLine = kExtent / kVector;
+    static constexpr int kLanesAlongK = 2 * kVector,
+                         kLinesAlongK = kThreads / kLanesAlongK;  // one sector per line
+    static_assert(kExtent % kLinesAlongK == 0 && kDepth % kLanesAlongK == 0 && kThreads % kExtent == 0);
+    static_assert(kDepth * kVectorsPerLine % kThreads == 0);
+
+    enum class Order { kAlongK, kVectors, kElements };
+
+    const Work& work_;
+    const T* from_;
+    int to_, mn_left_;
+    Order order_;
+};
+
+template <class T, class Config>
+__global__ void __launch_bounds__(Config::kShape.threads(), Config::kShape.blocks)
+    simt(const __grid_constant__ Tiling tiling) {
+    constexpr RegisterTileShape kShape = Config::kShape;
+    using Tile = RegisterTile<T, kShape>;
+    constexpr int kM = kShape.tile.m, kN = kShape.tile.n, kK = kShape.tile.k;
+    const Work& work = work_of_block<kM, kN>(tiling);
+    if (work.rows == 0) return;
+
+    auto* const stages = dynamic_shared<typename Tile::Stage>();
+    Loader<T, kA, kM, kK, Tile::kPitchA, kShape.threads()> a(work);
+    Loader<T, kB, kN, kK, Tile::kPitchB, kShape.threads()> b(work);
+    const bool conjugate_a = work.operand(kA).conjugate, conjugate_b = work.operand(kB).conjugate;
+    Tile tile;
+
+    // Each turn starts one stage's loads, then multiplies the stage before.
+    int filling = 0;
+    bool has_loaded = false;
+    for (int64_t unloaded = work.k_end - work.k_begin; unloaded > 0 || has_loaded; unloaded -= kK) {
+        if (unloaded > 0) {
+            a.load(stages[filling].a, clamp_count(unloaded, kK));
+            b.load(stages[filling].b, clamp_count(unloaded, kK));
+            commit_copies();
+        }
+        filling ^= 1;
+        if (has_loaded) tile.template multiply<kK>(stages[filling], conjugate_a, conjugate_b);
+        has_loaded = unloaded > 0;
+        wait_for_copies<0>();
+        __syncthreads();
+    }
+    tile.finish(tiling.problem, work);
+}
+
+template <class T, class Config>
+struct SimtRow {
+    static constexpr RegisterTileShape kShape = Config::kShape;
+    static constexpr KernelName kName{"simt", name_of(kTypeOf<T>), kShape.tile};
+    static constexpr int kSharedBytes = RegisterTile<T, kShape>::shared_bytes(kStages);
+
+    static const char* refusal(const Problem& problem, const DeviceProperties& device) {
+        return first_refusal({type_refusal(problem, kTypeOf<T>), sum_refusal(problem),
+                              order_refusal(problem, device, SumOrder::kSequential)});
+    }
+
+    static Estimate estimate(const Problem& problem, const DeviceProperties& device) {
+        // Each vector read from shared memory takes the place of about two multiply-adds; loads and loops of
+        // a tenth more.
+        const double per_term = kIsComplex<T> ? 4 : 1, terms = kShape.thread_m * kShape.thread_n * per_term;
+        const double share =
+            0.92 * terms / (terms + 2.0 * (kShape.thread_m + kShape.thread_n) / kPer16Bytes<T>);
+        const double rate = share * peak_rate(alignof(T) == 8 ? Unit::kF64 : Unit::kF32, device) / per_term;
+        return estimate_tiled(problem, device,
+                              {kShape.tile, kShape.threads(), kSharedBytes, kShape.blocks, kStages, rate});
+    }
+
+    static const char* launch(const Problem& problem, int32_t pieces, Queue& queue) {
+        return launch_tiled(
+            problem, pieces, queue, kShape.tile,
+            {reinterpret_cast<const void*>(simt<T, Config>), 0, kShape.threads(), kSharedBytes});
+    }
+};
+
+struct Huge {
+    static constexpr RegisterTileShape kShape{
+        .tile = {256, 128, 16}, .thread_m = 16, .thread_n = 8, .blocks = 1};
+};
+struct Large {
+    static constexpr RegisterTileShape kShape{
+        .tile = {128, 128, 16}, .thread_m = 8, .thread_n = 8, .blocks = 2};
+};
+template <int kDepth, int kBlocks>
+struct Medium {
+    static constexpr RegisterTileShape kShape{
+        .tile = {64, 64, kDepth}, .thread_m = 8, .thread_n = 4, .blocks = kBlocks};
+};
+template <int kDepth, int kBlocks>
+struct Small {
+    static constexpr RegisterTileShape kShape{
+        .tile = {32, 32, kDepth}, .thread_m = 4, .thread_n = 4, .blocks = kBlocks};
+};
+
+template <class T, class Config>
+constexpr Kernel kRow = row_of<SimtRow<T, Config>>();
+
+}  // namespace
+
+Rows simt_rows() {
+    static constexpr Kernel kRows[] = {
+        kRow<float, Huge>,
+        kRow<float, Large>,
+        kRow<float, Medium<32, 4>>,
+        kRow<float, Small<16, 10>>,
+        kRow<double, Medium<16, 3>>,
+        kRow<double, Small<16, 8>>,
+        kRow<Complex<float>, Medium<8, 3>>,
+        kRow<Complex<float>, Small<8, 8>>,
+        kRow<Complex<double>, Small<8, 6>>,
+    };
+    return kRows;
+}
+
+}  // namespace bmm::cuda

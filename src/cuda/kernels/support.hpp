@@ -1,0 +1,43 @@
+// The kernels that are not products: fills and copies, the second half of split-K, and the upload of group
+// tables.
+#pragma once
+
+#include <span>
+
+#include "core/elementwise.hpp"
+#include "cuda/tiling.hpp"
+
+namespace bmm::cuda {
+
+constexpr int kSupportThreads = 256;
+
+// As __CUDA_ARCH__ values: 750 for sm_75.
+std::span<const int> built_architectures();
+constexpr bool kBuiltForSm90a = BMM_BUILT_FOR_SM90A;
+
+struct ElementwiseParams {
+    Elementwise operation;
+    int64_t first, end;
+};
+const void* elementwise_kernel();
+
+// Its parameter is the product's Tiling.
+const void* sum_pieces_kernel(bmm_dtype sum_type);
+
+// Many pieces mean few outputs, so there a block's eight warps share the pieces of 32 outputs.
+BMM_INLINE constexpr int outputs_per_sum_block(int32_t pieces) {
+    return pieces >= 32 ? 32 : kSupportThreads;
+}
+
+// A launch's parameter has at most 32,764 bytes, and costs less within 4 KB.
+constexpr int kFewGroups = 28, kManyGroups = 232;
+
+template <int kCapacity>
+struct GroupUpload {
+    GroupEntry* destination;
+    int64_t count;
+    GroupEntry entries[kCapacity];
+};
+const void* group_upload_kernel(int capacity);
+
+}  // namespace bmm::cuda

@@ -1,0 +1,47 @@
+#include "cuda/notifier.hpp"
+
+#include <thread>
+
+#include "core/error.hpp"
+
+namespace bmm::cuda {
+namespace {
+
+void answer(Notifier::Request request) {
+    if (!request.earlier_fault.empty())
+        return request.done(request.user, BMM_ERROR_DEVICE, request.earlier_fault.c_str());
+    try {
+        request.marker->synchronize();
+    } catch (const Error& error) {
+        return request.done(request.user, error.status(), error.what());
+    } catch (const std::bad_alloc&) {
+        return request.done(request.user, BMM_ERROR_OUT_OF_MEMORY, "the host is out of memory");
+    }
+    request.marker.reset();  // the callback may be what lets the process exit
+    request.done(request.user, BMM_OK, "");
+}
+
+}  // namespace
+
+void Notifier::add(Request request) {
+    const std::lock_guard lock(mutex_);
+    if (!has_thread_) {
+        std::thread([self = shared_from_this()] { self->serve(); }).detach();
+        has_thread_ = true;
+    }
+    requests_.push_back(std::move(request));
+}
+
+void Notifier::serve() {
+    std::unique_lock lock(mutex_);
+    while (!requests_.empty()) {
+        Request request = std::move(requests_.front());
+        requests_.pop_front();
+        lock.unlock();
+        answer(std::move(request));
+        lock.lock();
+    }
+    has_thread_ = false;
+}
+
+}  // namespace bmm::cuda

@@ -1,0 +1,103 @@
+// A warp finishes its sums one patch at a time: it lays them out by rows in its own piece of shared memory,
+// so that every kernel stores whole rows, whatever the layout of its registers.
+#pragma once
+
+#include "cuda/tile/epilogue.cuh"
+#include "cuda/tile/schedule.cuh"
+
+namespace bmm::cuda {
+
+// `Usual` is the output type that, beside Sum itself, gets a loop of its own.
+template <class Sum, class Usual, int kRows, int kColumns, int kPitch = kColumns>
+class Patch {
+public:
+    static constexpr int kBytes = kRows * kPitch * int{sizeof(Sum)};
+
+    BMM_DEVICE explicit Patch(void* memory_of_warp) : sums_(static_cast<Sum*>(memory_of_warp)) {}
+
+    BMM_DEVICE Sum* at(int row, int column) const { return sums_ + row * kPitch + column; }
+
+    // The warp's sums are kDown x kAcross patches, from (row, column) of the tile. `write(down, across)`
+    // stores one of them with at(); its arguments are constants once inlined, so it can index registers.
+    template <int kDown, int kAcross, class Write>
+    BMM_DEVICE void finish_all(const Problem& problem, const Work& work, int row, int column,
+                               Write write) const {
+#pragma unroll 1
+        for (int patch = 0; patch < kDown * kAcross; ++patch) {
+            const int first_row = row + patch / kAcross * kRows,
+                      first_column = column + patch % kAcross * kColumns;
+            const int rows = min(kRows, work.rows - first_row),
+                      columns = min(kColumns, work.columns - first_column);
+            if (rows <= 0 || columns <= 0) continue;
+#pragma unroll
+            for (int constant = 0; constant < kDown * kAcross; ++constant) {
+                if (constant == patch) write(constant / kAcross, constant % kAcross);
+            }
+            __syncwarp();
+            finish(problem, work, work.row + first_row, work.column + first_column, rows, columns);
+            __syncwarp();
+        }
+    }
+
+private:
+    static constexpr int kRun = kPer16Bytes<Sum>;
+    static constexpr int kRunsPerRow = kColumns / kRun;
+    static constexpr int kRowsPerPass = kWarpSize / kRunsPerRow;
+    static_assert(kWarpSize % kRunsPerRow == 0 && kRows % kRowsPerPass == 0);
+
+    BMM_DEVICE void finish(const Problem& problem, const Work& work, int64_t row, int64_t column, int rows,
+                           int columns) const {
+        if (work.is_bare()) {
+            const bmm_dtype type = work.operand(kC).type;
+            if (type == kTypeOf<Sum> && (!std::is_integral_v<Sum> || work.alpha().re == 1))
+                return store_bare<Sum>(work, row, column, rows, columns);
+            if constexpr (!std::is_same_v<Usual, Sum>) {
+                if (type == kTypeOf<Usual>) return store_bare<Usual>(work, row, column, rows, columns);
+            }
+        }
+        const int across = lane_index() % kRunsPerRow * kRun;
+        if (across >= columns) return;
+#pragma unroll 1
+        for (int down = lane_index() / kRunsPerRow; down < rows; down += kRowsPerPass) {
+            finish_run(problem, work, row + down, column + across, min(kRun, columns - across),
+                       load_vector<kRun>(at(down, across)));
+        }
+    }
+
+    template <class Output>
+    BMM_DEVICE void store_bare(const Work& work, int64_t row, int64_t column, int rows, int columns) const {
+        const auto alpha = scalar_as<Sum>(work.alpha());
+        const auto output_of = [=](Sum sum) { return convert<Output>(add_multiple(alpha, sum, Sum{})); };
+        const int64_t ld = work.operand(kC).row_stride;
+        Output* const corner = as_global<Output>(work.operand(kC).data) + row * ld + column;
+        if ((ld | columns) % kRun == 0 && is_aligned(corner, alignof(Vector<Output, kRun>))) {
+            const int down = lane_index() / kRunsPerRow, across = lane_index() % kRunsPerRow * kRun;
+            Output* to = corner + down * ld + across;
+#pragma unroll
+            for (int pass = 0; pass < kRows; pass += kRowsPerPass, to += kRowsPerPass * ld) {
+                if (down + pass >= rows || across >= columns) break;
+                const auto sums = load_vector<kRun>(at(down + pass, across));
+                Vector<Output, kRun> run;
+#pragma unroll
+                for (int i = 0; i < kRun; ++i) run[i] = output_of(sums[i]);
+                store_vector(to, run);
+            }
+            return;
+        }
+        // Odd rows: adjacent lanes store adjacent elements, so that each sector is still written about once.
+        constexpr int kLanesPerRow = kColumns < kWarpSize ? kColumns : kWarpSize;
+        const int across = lane_index() % kLanesPerRow;
+#pragma unroll 2
+        for (int down = lane_index() / kLanesPerRow; down < rows; down += kWarpSize / kLanesPerRow) {
+#pragma unroll
+            for (int pass = 0; pass < kColumns; pass += kLanesPerRow) {
+                if (across + pass < columns)
+                    corner[down * ld + across + pass] = output_of(*at(down, across + pass));
+            }
+        }
+    }
+
+    Sum* sums_;
+};
+
+}  // namespace bmm::cuda

@@ -1,0 +1,226 @@
+// Turns a tile's number into its work, for every kind of addressing. One warp does it, into shared memory, so
+// that the main loop keeps its registers.
+#pragma once
+
+#include "cuda/tile/item.cuh"
+#include "cuda/tiling.hpp"
+
+namespace bmm::cuda {
+
+struct Work {
+    Operand operands[kRoleCount];  // at the batch item's start; under split-K, C is the piece's partial sums
+    Complex<double> scalars[2];
+    int64_t item;
+    int64_t row, column;  // of the tile's corner
+    int64_t k_begin, k_end;
+    int64_t reduce_begin, reduce_end;
+    int rows, columns;  // inside the matrix; no rows if the tile's number is past the last ragged group
+    bmm_activation activation_kind;
+    bool has_outer_scales;
+    bool has_bare_tail;  // after the scales, only alpha stands between the sums and C, whose rows are
+                         // contiguous
+
+    BMM_DEVICE bool has(Role role) const { return operands[role].present(); }
+    BMM_DEVICE const Operand& operand(Role role) const { return operands[role]; }
+    BMM_DEVICE Complex<double> alpha() const { return scalars[0]; }
+    BMM_DEVICE Complex<double> beta() const { return scalars[1]; }
+    BMM_DEVICE bmm_activation activation() const { return activation_kind; }
+    BMM_DEVICE bool scales_the_sum() const { return has_outer_scales; }
+    BMM_DEVICE bool is_bare() const { return has_bare_tail && !has_outer_scales; }
+};
+
+struct TilePosition {
+    int64_t row, column;
+};
+
+// Walks bands of rows column by column, turning back at each band's end, so that the tiles in flight share
+// their operands in L2.
+BMM_INLINE TilePosition serpentine(uint64_t index, uint64_t tiles_m, uint64_t tiles_n) {
+    constexpr uint64_t kBandRows = 8;
+    const uint64_t band = index / kBandRows / tiles_n, within = index - band * kBandRows * tiles_n;
+    const uint64_t rows = tiles_m - band * kBandRows < kBandRows ? tiles_m - band * kBandRows : kBandRows;
+    const uint64_t column = within / rows;
+    return {static_cast<int64_t>(band * kBandRows + within - column * rows),
+            static_cast<int64_t>(band % 2 == 0 ? column : tiles_n - 1 - column)};
+}
+
+namespace schedule {
+
+// A rectangle of one item's output, and the wanted tile's number within it.
+struct Region {
+    int64_t item, tile;
+    int64_t row, m, column, n;
+    const Group* group;
+};
+
+// The lanes count 32 groups' tiles at a time. Leaves the region empty if the groups have fewer tiles.
+BMM_DEVICE void find_ragged_group(const Tiling& tiling, int tile_m, int tile_n, Region& region) {
+    const Problem& problem = tiling.problem;
+    const bool by_rows = problem.addressing == Addressing::kRaggedM;
+    const int64_t groups = problem.dimension[0].extent, across = by_rows ? tiling.tiles_n : tiling.tiles_m;
+    for (int64_t first = 0; first < groups; first += kWarpSize) {
+        const int64_t group = first + lane_index();
+        const int64_t begin = group < groups ? ragged_offset(problem, group) : 0;
+        const int64_t length =
+            group < groups ? max(ragged_offset(problem, group + 1) - begin, int64_t{0}) : 0;
+        const int64_t tiles = across * (by_rows ? ceil_div(length, tile_m) : ceil_div(length, tile_n));
+        int64_t end = tiles;
+#pragma unroll 1
+        for (int distance = 1; distance < kWarpSize; distance *= 2) {
+            const int64_t before = __shfl_up_sync(kAllLanes, end, distance);
+            if (lane_index() >= distance) end += before;
+        }
+        const int found = __ffs(static_cast<int>(__ballot_sync(kAllLanes, region.tile < end))) - 1;
+        if (found < 0) {
+            region.tile -= __shfl_sync(kAllLanes, end, kWarpSize - 1);
+            continue;
+        }
+        region.item = first + found;
+        region.tile -= __shfl_sync(kAllLanes, end - tiles, found);
+        const int64_t found_begin = __shfl_sync(kAllLanes, begin, found),
+                      found_length = __shfl_sync(kAllLanes, length, found);
+        region.row = by_rows ? found_begin : 0;
+        region.column = by_rows ? 0 : found_begin;
+        region.m = by_rows ? found_length : problem.m;
+        region.n = by_rows ? problem.n : found_length;
+        return;
+    }
+    region.m = 0;
+}
+
+// A 32-way search of the table.
+BMM_DEVICE void find_group(const Tiling& tiling, Region& region) {
+    const GroupEntry* entries = as_global<GroupEntry>(tiling.groups);
+    for (auto count = static_cast<int>(tiling.problem.group_count); count > 1;) {
+        const int step = ceil_div(count, kWarpSize), probe = lane_index() * step;
+        const int skipped =
+            step *
+            (__popc(__ballot_sync(kAllLanes, probe < count && entries[probe].first_tile <= region.tile)) - 1);
+        entries += skipped;
+        count = min(step, count - skipped);
+    }
+    const Group& group = entries->group;
+    region = {group.first, region.tile - entries->first_tile, 0, group.m, 0, group.n, &group};
+}
+
+BMM_DEVICE Operand operand_of_region(const Tiling& tiling, const Region& region, Role role, int64_t piece,
+                                     bool reads_inputs) {
+    const Problem& problem = tiling.problem;
+    if (tiling.pieces > 1 && role != kA && role != kB && role != kScaleA && role != kScaleB) {
+        if (role != kC) return {};
+        const bmm_dtype type = problem.sum_type();
+        return {advance(tiling.partial_sums, type,
+                        (piece * problem.batch_count() + region.item) * problem.m * problem.n),
+                problem.n, 1, type, false};
+    }
+    if (role < kC && !reads_inputs) return {};
+    Operand operand = operand_of_item(problem, role, region.item);
+    if (region.group != nullptr && role <= kC) {
+        operand.row_stride = region.group->row_stride[role];
+        operand.col_stride = region.group->col_stride[role];
+        operand.conjugate = role != kC && region.group->conjugate[role];
+    }
+    return operand;
+}
+
+}  // namespace schedule
+
+// Called by one whole warp, whose lanes then need a barrier before they read `work`.
+template <int kTileM, int kTileN>
+BMM_DEVICE void plan_work(const Tiling& tiling, int64_t tile, Work& work) {
+    const Problem& problem = tiling.problem;
+    schedule::Region region{0, tile, 0, problem.m, 0, problem.n, nullptr};
+    const bool shares_tiles =
+        problem.addressing == Addressing::kRaggedM || problem.addressing == Addressing::kRaggedN;
+    if (shares_tiles) schedule::find_ragged_group(tiling, kTileM, kTileN, region);
+    if (problem.addressing == Addressing::kGrouped) schedule::find_group(tiling, region);
+    if (region.m == 0) {
+        if (lane_index() == 0) work.rows = 0;
+        return;
+    }
+
+    const uint64_t tiles_m = ceil_div<uint64_t>(region.m, kTileM),
+                   tiles_n = ceil_div<uint64_t>(region.n, kTileN);
+    const uint64_t copy =
+        static_cast<uint64_t>(region.tile) / (tiles_m * tiles_n);  // counts pieces, then items
+    const TilePosition position = serpentine(region.tile - copy * tiles_m * tiles_n, tiles_m, tiles_n);
+    const bool is_split = tiling.pieces > 1;
+    // A split product has few tiles.
+    const auto items = static_cast<int64_t>(
+        is_split ? static_cast<uint32_t>(copy) / static_cast<uint32_t>(tiling.pieces) : copy);
+    const int64_t piece = static_cast<int64_t>(copy) - items * tiling.pieces;
+    region.item += items;
+
+    int64_t k_begin = 0, k_end = region.group != nullptr ? region.group->k : problem.k;
+    int64_t reduce_begin = 0, reduce_end = problem.reduce_count();
+    if (problem.addressing == Addressing::kRaggedK) {
+        k_begin = ragged_offset(problem, region.item);
+        k_end = max(k_begin, ragged_offset(problem, region.item + 1));
+    } else if (is_split && problem.reduce_rank > 0) {
+        reduce_begin = piece * tiling.piece_length;
+        reduce_end = min(reduce_end, reduce_begin + tiling.piece_length);
+    } else if (is_split) {
+        k_begin = piece * tiling.piece_length;
+        k_end = min(k_end, k_begin + tiling.piece_length);
+    }
+    const bool reads_inputs = k_end > k_begin;
+
+    const auto role = static_cast<Role>(lane_index());
+    if (role >= kRoleCount) return;
+    const Operand operand = schedule::operand_of_region(tiling, region, role, piece, reads_inputs);
+    work.operands[role] = operand;
+    if (role != kC) return;
+
+    const Complex<double> zero{0, 0}, one{1, 0};
+    const Complex<double> beta = is_split                  ? zero
+                                 : region.group != nullptr ? region.group->beta
+                                                           : problem.beta;
+    work.scalars[0] = !reads_inputs             ? zero
+                      : is_split                ? one
+                      : region.group != nullptr ? region.group->alpha
+                                                : problem.alpha;
+    work.scalars[1] = beta;
+    work.item = region.item;
+    work.row = region.row + position.row * kTileM;
+    work.column = region.column + position.column * kTileN;
+    work.rows = clamp_count(region.m - position.row * kTileM, kTileM);
+    work.columns = clamp_count(region.n - position.column * kTileN, kTileN);
+    work.k_begin = k_begin;
+    work.k_end = k_end;
+    work.reduce_begin = reduce_begin;
+    work.reduce_end = reduce_end;
+    work.activation_kind = is_split ? BMM_ACTIVATION_NONE : problem.activation;
+    work.has_outer_scales = !is_split && reads_inputs && Item{problem, 0}.scales_the_sum();
+    work.has_bare_tail =
+        is_split || (operand.col_stride == 1 && beta.re == 0 && beta.im == 0 && !problem.has(kBias) &&
+                     !problem.has(kScaleC) && problem.activation == BMM_ACTIVATION_NONE);
+}
+
+// For a kernel with one block per tile: every thread calls it first, and leaves if there are no rows.
+template <int kTileM, int kTileN>
+BMM_DEVICE const Work& work_of_block(const Tiling& tiling) {
+    __shared__ Work work;
+    if (warp_index() == 0) plan_work<kTileM, kTileN>(tiling, tiling.first_tile + blockIdx.x, work);
+    __syncthreads();
+    return work;
+}
+
+// A tile's part of A or of B, in terms that suit both: `mn` counts A's rows or B's columns.
+template <class T>
+struct Panel {
+    const T* data;  // at the tile's first mn and first k
+    int64_t mn_stride, k_stride;
+    int extent;  // along mn
+
+    BMM_DEVICE static Panel of(const Work& work, Role role) {
+        const Operand& operand = work.operand(role);
+        const bool is_a = role == kA;
+        const int64_t mn_stride = is_a ? operand.row_stride : operand.col_stride,
+                      k_stride = is_a ? operand.col_stride : operand.row_stride;
+        return {as_global<T>(operand.data) + (is_a ? work.row : work.column) * mn_stride +
+                    work.k_begin * k_stride,
+                mn_stride, k_stride, is_a ? work.rows : work.columns};
+    }
+};
+
+}  // namespace bmm::cuda

@@ -1,0 +1,59 @@
+// Cuts a product into tiles and pieces of k, and launches a kernel that takes one block per tile. The
+// device's half is tile/schedule.cuh.
+#pragma once
+
+#include "cuda/launch.hpp"
+
+namespace bmm::cuda {
+
+struct TileSize {
+    int m, n, k;
+};
+
+struct GroupEntry {
+    Group group;
+    int64_t first_tile;
+};
+
+// A tiled kernel's parameter.
+struct Tiling {
+    Problem problem;
+    // Of one batch item. Along a ragged m or n: of all groups together, at most.
+    int64_t tiles_m, tiles_n;
+    int64_t tile_count;
+    int64_t first_tile;  // of this launch, should there be more tiles than a grid has blocks
+
+    // Split-K. Each piece is this many terms of k or, in a reduced batch, that many items.
+    int64_t piece_length;
+    int32_t pieces;
+    void* partial_sums;  // [piece][item][m][n] in the sum's type
+
+    const GroupEntry* groups;  // problem.group_count of them, on the device
+};
+
+int64_t tile_count(const Problem& problem, const TileSize& tile);
+
+// The most pieces, up to `wish`, into which the sum can be cut at tile boundaries without an empty one,
+// within the scratch limit. 1 for a problem that must not be split.
+int32_t feasible_pieces(const Problem& problem, int tile_k, int64_t wish);
+
+// Owns the scratch of a product that is not grouped.
+class TiledProduct {
+public:
+    TiledProduct(const Problem& problem, int32_t pieces, const TileSize& tile, Queue& queue, Tiling& tiling);
+
+    // After the kernel: adds up the pieces in order, and applies the epilogue once.
+    void finish() const;
+
+private:
+    Queue& queue_;
+    const Tiling& tiling_;
+    int32_t pieces_;
+    Scratch scratch_;
+};
+
+// The whole `launch` of a kernel whose parameter is a Tiling. Sets grid.blocks itself.
+const char* launch_tiled(const Problem& problem, int32_t pieces, Queue& queue, const TileSize& tile,
+                         const Grid& grid);
+
+}  // namespace bmm::cuda
