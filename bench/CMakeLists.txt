@@ -10,8 +10,6 @@ target_link_libraries(bmm_bench_objects
     PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(bmm_bench_objects PRIVATE BMM_BENCH_CUDA=$<BOOL:${BMM_WITH_CUDA}>)
 if(BMM_WITH_CUDA)
-    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
     target_sources(bmm_bench_objects PRIVATE
         gpu/bare_launch.cu gpu/cublas_lt.cpp gpu/cublas_peer.cpp gpu/cublas_plan.cpp gpu/gpu_platform.cpp)
     target_include_directories(bmm_bench_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

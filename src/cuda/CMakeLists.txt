@@ -4,8 +4,8 @@ if(NOT BMM_WITH_CUDA)
 endif()
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
-bmm_add_part(bmm_cuda ${kernels} cost.cpp cublas_library.cpp cublas_row.cpp cuda_device.cpp cuda_queue.cpp gpu.cpp
-             kernel_table.cpp launch.cpp notifier.cpp refusals.cpp tiling.cpp)
+file(GLOB hopper_kernels CONFIGURE_DEPENDS kernels/wgmma_*.cu)
+list(REMOVE_ITEM kernels ${hopper_kernels})
 
 set(built_for_sm90a 0)
 if("90a" IN_LIST CMAKE_CUDA_ARCHITECTURES OR "90a-real" IN_LIST CMAKE_CUDA_ARCHITECTURES)
@@ -15,6 +15,25 @@ endif()
 add_library(bmm_cuda_settings INTERFACE)
 target_include_directories(bmm_cuda_settings SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_definitions(bmm_cuda_settings INTERFACE BMM_BUILT_FOR_SM90A=${built_for_sm90a})
+# With BMM_WERROR, a spill or a stack frame fails the build.
 target_compile_options(bmm_cuda_settings INTERFACE
     "$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all;-Xptxas=-warn-spills,-warn-lmem-usage>")
+
+bmm_add_part(bmm_cuda ${kernels} cost.cpp cublas_library.cpp cublas_row.cpp cuda_device.cpp cuda_queue.cpp gpu.cpp
+             kernel_table.cpp launch.cpp notifier.cpp refusals.cpp tensor_map.cpp tiling.cpp)
 target_link_libraries(bmm_cuda PUBLIC bmm_cuda_settings ${CMAKE_DL_LIBS})
+
+if(built_for_sm90a)
+    bmm_add_part(bmm_cuda_hopper ${hopper_kernels})
+    target_link_libraries(bmm_cuda_hopper PUBLIC bmm_cuda_settings)
+    set_target_properties(bmm_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a)
+endif()
+
+if(BMM_WERROR)
+    foreach(part IN ITEMS bmm_cuda bmm_cuda_hopper)
+        if(TARGET ${part})
+            set_target_properties(${part} PROPERTIES
+                CUDA_COMPILER_LAUNCHER "${PROJECT_SOURCE_DIR}/cmake/strict-nvcc;${CMAKE_CUDA_COMPILER_LAUNCHER}")
+        endif()
+    endforeach()
+endif()

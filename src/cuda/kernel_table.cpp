@@ -10,6 +10,14 @@ Rows kernel_table() {
         auto rows = std::make_unique<std::vector<Kernel>>();
         const auto add = [&](Rows family) { rows->insert(rows->end(), family.begin(), family.end()); };
         add(simt_rows());
+        add(mma_16bit_rows());
+        add(mma_wide_rows());
+        add(mma_8bit_rows());
+#if BMM_BUILT_FOR_SM90A
+        add(wgmma_f16_rows());
+        add(wgmma_bf16_rows());
+        add(wgmma_8bit_rows());
+#endif
         add(generic_rows());
         add(cublas_rows());
         return rows.release();

@@ -12,7 +12,15 @@ using Rows = std::span<const Kernel>;
 Rows kernel_table();
 
 Rows simt_rows();
+Rows mma_16bit_rows();
+Rows mma_wide_rows();
+Rows mma_8bit_rows();
 Rows generic_rows();
 Rows cublas_rows();
+
+// Only in a build for sm_90a.
+Rows wgmma_f16_rows();
+Rows wgmma_bf16_rows();
+Rows wgmma_8bit_rows();
 
 }  // namespace bmm::cuda

@@ -6,3 +6,6 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS builtin_tuning.js
 file(READ builtin_tuning.json builtin_tuning)
 file(CONFIGURE OUTPUT builtin_tuning.inc CONTENT "R\"json(@builtin_tuning@)json\"\n" @ONLY)
 target_include_directories(bmm_dispatch PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+# These never run on a product's path, and are slow to optimise.
+set_source_files_properties(measure.cpp signature.cpp tuning_file.cpp PROPERTIES COMPILE_OPTIONS -O1)

@@ -1,8 +1,16 @@
 # Tests of the library's insides, linked to its objects.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(NOT BMM_WITH_CUDA)
+    list(FILTER sources EXCLUDE REGEX "/cuda_[a-z_]*\\.cpp$")
+endif()
 add_executable(bmm-unit ${sources})
 bmm_link_parts(bmm-unit)
 target_link_libraries(bmm-unit PRIVATE bmm_test_main ${BMM_CUDA_RUNTIME})
-target_compile_options(bmm-unit PRIVATE -O1)
+target_compile_options(bmm-unit PRIVATE -O0)
+if(BMM_WITH_CUDA)
+    target_link_libraries(bmm-unit PRIVATE bmm_bench_shapes)
+    set_source_files_properties(cuda_cublas.cpp PROPERTIES
+        COMPILE_DEFINITIONS BMM_CUBLAS_PATH="${CUDAToolkit_LIBRARY_DIR}/libcublas.so.${CUDAToolkit_VERSION_MAJOR}")
+endif()
 add_test(NAME unit COMMAND bmm-unit)
 set_tests_properties(unit PROPERTIES LABELS cpu)

@@ -1,0 +1,100 @@
+"""Checks the SASS of libbmm's kernels. Usage: machine_code.py LIBRARY"""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+MOST_LIBRARY_BYTES = 30_000_000
+MOST_KERNELS = 250
+
+# The kernels whose mangled names match, the oldest architecture that this is for, and opcodes that each must have.
+EXPECTED = [
+    (r"\dsimt", 75, [r"[FD]FMA", r"LDS\..*128", r"STG\..*128"]),
+    (r"\dsimt", 80, [r"LDGSTS\..*128"]),
+    (r"\dmma.*MmaF16", 75, [r"HMMA\.16\d+\.F32", "LDSM"]),
+    (r"\dmma.*MmaI8", 75, ["IMMA", "LDSM"]),
+    (r"\dmma", 80, [r"LDGSTS\..*128"]),
+    (r"\dmma.*MmaBf16", 80, [r"HMMA\.16816\.F32\.BF16", "LDSM"]),
+    (r"\dmma.*Tf32", 80, [r"HMMA\.1688\.F32\.TF32"]),
+    (r"\dmma.*MmaF64", 80, ["DMMA", r"LDS\.128"]),
+    (r"\dmma.*Fp8", 80, [r"HMMA\.16816\.F32"]),
+    (r"\dwgmma", 90, ["UTMALDG", "USETMAXREG"]),
+    (r"\dwgmma.*(Wide|Short)ILi[34]E", 90, ["HGMMA", "STSM", "UTMASTG"]),
+    (r"\dwgmma.*(Wide|Square)ILi5E", 90, ["IGMMA"]),
+    (r"\dwgmma.*(Square|Short)ILi(9|10)E", 90, ["QGMMA", "UTMASTG"]),
+    (r"\dwgmma.*WideILi\dELi2E", 90, [r"UTMALDG\..*MULTICAST"]),
+]
+
+
+@dataclass
+class Kernel:
+    name: str
+    architecture: int
+    opcodes: Counter[str]
+
+    def count(self, pattern: str) -> int:
+        return sum(times for opcode, times in self.opcodes.items() if re.match(pattern, opcode))
+
+
+def read_cubin(cubin: Path) -> list[Kernel]:
+    architecture = int(re.findall(r"sm_(\d+)", cubin.name)[0])
+    listing = subprocess.run(["nvdisasm", "--print-code", cubin], capture_output=True, text=True, check=True)
+    kernels = []
+    for section in re.split(r"^\s*\.section\s+\.text\.", listing.stdout, flags=re.MULTILINE)[1:]:
+        opcodes = re.findall(r"^\s+/\*[0-9a-f]+\*/\s+(?:@!?U?P\w+ )?([A-Z][\w.]*)", section, flags=re.MULTILINE)
+        kernels.append(Kernel(section.split(",", 1)[0], architecture, Counter(opcodes)))
+    return kernels
+
+
+def read_library(library: Path) -> list[Kernel]:
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["cuobjdump", "--extract-elf", "all", library], cwd=folder, capture_output=True, check=True)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            return [kernel for kernels in pool.map(read_cubin, Path(folder).iterdir()) for kernel in kernels]
+
+
+def faults_of(kernels: list[Kernel]) -> list[str]:
+    faults = []
+    for kernel in kernels:
+        if kernel.count("LDL|STL") > 0:
+            faults.append(f"sm_{kernel.architecture} {kernel.name} uses local memory")
+        if 0 < kernel.count(".GMMA") <= kernel.count(r"WARPGROUP\.DEPBAR"):
+            faults.append(f"sm_{kernel.architecture} {kernel.name} waits after every wgmma")
+    newest = max(kernel.architecture for kernel in kernels)
+    for names, oldest, opcodes in EXPECTED:
+        matching = [k for k in kernels if k.architecture >= oldest and re.search(names, k.name)]
+        if not matching and newest >= oldest:
+            faults.append(f"no kernel matches {names}")
+        faults += [
+            f"sm_{kernel.architecture} {kernel.name} has no {opcode}"
+            for kernel in matching
+            for opcode in opcodes
+            if kernel.count(opcode) == 0
+        ]
+    return faults
+
+
+def main() -> int:
+    library = Path(sys.argv[1])
+    kernels = read_library(library)
+    counts = Counter(kernel.architecture for kernel in kernels)
+    size = library.stat().st_size
+    print(f"{size / 1e6:.1f} MB;", ", ".join(f"{count} kernels for sm_{sm}" for sm, count in sorted(counts.items())))
+    faults = faults_of(kernels)
+    if size > MOST_LIBRARY_BYTES or max(counts.values()) > MOST_KERNELS:
+        faults.append(f"the budget is {MOST_LIBRARY_BYTES / 1e6:.0f} MB and {MOST_KERNELS} kernels")
+    for fault in faults:
+        print(fault, file=sys.stderr)
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,117 @@
+// wgmma: four warps multiply 64 rows by 128 or 256 columns over 32 bytes of k, from shared memory, in the
+// background. Each warp owns 16 rows, and a lane's sums are mma.sync's, for one 8-column block after another.
+#pragma once
+
+#include "cuda/tensor_map.hpp"
+#include "cuda/tile/memory.cuh"
+
+namespace bmm::cuda {
+
+// An operand in shared memory: boxes of 64 mn by 128 bytes of k, as a TensorMap's copies swizzle them.
+template <bool kAlongK>
+class OperandDescriptor {
+public:
+    BMM_DEVICE explicit OperandDescriptor(const void* first_box)
+        : start_(shared_address(first_box) >> 4 & 0x3fff) {}
+
+    BMM_DEVICE uint64_t at_step(int step) const {
+        constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
+        constexpr uint64_t kNextEightLines = uint64_t{8 * kBoxLineBytes / 16} << 32;
+        constexpr uint64_t kNextBox = uint64_t{kAlongK ? 1 : kOperandBoxBytes / 16} << 16;  // unused along k
+        constexpr int kStepBytes = kAlongK ? 32 : 16 * kBoxLineBytes;
+        return kSwizzle128 | kNextEightLines | kNextBox | (start_ + step * kStepBytes / 16);
+    }
+
+private:
+    uint32_t start_;
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the parameters are pieces of string literals
+#define BMM_TEN(tens)                                                                                    \
+    "%" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens \
+    "7, %" #tens "8, %" #tens "9, "
+#define BMM_SIXTY BMM_TEN() BMM_TEN(1) BMM_TEN(2) BMM_TEN(3) BMM_TEN(4) BMM_TEN(5)
+#define BMM_SUMS_4(kind, i) kind(sums[i]), kind(sums[i + 1]), kind(sums[i + 2]), kind(sums[i + 3])
+#define BMM_SUMS_16(kind, i) \
+    BMM_SUMS_4(kind, i), BMM_SUMS_4(kind, i + 4), BMM_SUMS_4(kind, i + 8), BMM_SUMS_4(kind, i + 12)
+#define BMM_SUMS_64(kind, i) \
+    BMM_SUMS_16(kind, i), BMM_SUMS_16(kind, i + 16), BMM_SUMS_16(kind, i + 32), BMM_SUMS_16(kind, i + 48)
+#define BMM_INPUTS "l"(a), "l"(b), "r"(adds ? 1 : 0), "n"(kAAlongK ? 0 : 1), "n"(kBAlongK ? 0 : 1)
+#define BMM_WGMMA_128(types, kind, tail)                                                             \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0; wgmma.mma_async.sync.aligned.m64n128" types \
+                 " {" BMM_SIXTY "%60, %61, %62, %63}, %64, %65, p" tail "; }"                        \
+                 : BMM_SUMS_64(kind, 0)                                                              \
+                 : BMM_INPUTS)
+#define BMM_WGMMA_256(types, kind, tail)                                                                     \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %130, 0; wgmma.mma_async.sync.aligned.m64n256" types        \
+                 " {" BMM_SIXTY BMM_TEN(6) BMM_TEN(7) BMM_TEN(8) BMM_TEN(9) BMM_TEN(10)                      \
+                     BMM_TEN(11) "%120, %121, %122, %123, %124, %125, %126, %127}, %128, %129, p" tail "; }" \
+                 : BMM_SUMS_64(kind, 0), BMM_SUMS_64(kind, 64)                                               \
+                 : BMM_INPUTS)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// Unless it `adds`, it overwrites the sums. Only 16-bit operands can run along mn.
+template <bmm_dtype kTypeA, bmm_dtype kTypeB, bool kAAlongK, bool kBAlongK, class Sum, int kCount>
+BMM_DEVICE void start_wgmma(Sum (&sums)[kCount], uint64_t a, uint64_t b, bool adds) {
+    // NOLINTBEGIN(bugprone-branch-clone): it does not compare the assembly
+    if constexpr (kCount == 128 && kTypeA == BMM_F16) {
+        BMM_WGMMA_256("k16.f32.f16.f16", "+f", ", 1, 1, %131, %132");
+    } else if constexpr (kCount == 128 && kTypeA == BMM_BF16) {
+        BMM_WGMMA_256("k16.f32.bf16.bf16", "+f", ", 1, 1, %131, %132");
+    } else if constexpr (kCount == 128 && kTypeA == BMM_I8) {
+        BMM_WGMMA_256("k32.s32.s8.s8", "+r", "");
+    } else if constexpr (kTypeA == BMM_F16) {
+        BMM_WGMMA_128("k16.f32.f16.f16", "+f", ", 1, 1, %67, %68");
+    } else if constexpr (kTypeA == BMM_BF16) {
+        BMM_WGMMA_128("k16.f32.bf16.bf16", "+f", ", 1, 1, %67, %68");
+    } else if constexpr (kTypeA == BMM_I8) {
+        BMM_WGMMA_128("k32.s32.s8.s8", "+r", "");
+    } else if constexpr (kTypeA == BMM_F8E5M2) {
+        static_assert(kTypeB == BMM_F8E4M3 && kCount == 64);
+        BMM_WGMMA_128("k32.f32.e5m2.e4m3", "+f", ", 1, 1");
+    } else if constexpr (kTypeB == BMM_F8E5M2) {
+        static_assert(kCount == 64);
+        BMM_WGMMA_128("k32.f32.e4m3.e5m2", "+f", ", 1, 1");
+    } else {
+        static_assert(kCount == 64);
+        BMM_WGMMA_128("k32.f32.e4m3.e4m3", "+f", ", 1, 1");
+    }
+    // NOLINTEND(bugprone-branch-clone)
+}
+
+#undef BMM_TEN
+#undef BMM_SIXTY
+#undef BMM_SUMS_4
+#undef BMM_SUMS_16
+#undef BMM_SUMS_64
+#undef BMM_INPUTS
+#undef BMM_WGMMA_128
+#undef BMM_WGMMA_256
+
+// Keeps the compiler from moving its own uses of the sums across this point.
+template <class Sum, int kCount>
+BMM_DEVICE void pin(Sum (&sums)[kCount]) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+        if constexpr (std::is_integral_v<Sum>) {
+            asm volatile("" : "+r"(sums[i])::"memory");
+        } else {
+            asm volatile("" : "+f"(sums[i])::"memory");
+        }
+    }
+}
+
+BMM_DEVICE void open_wgmma_group() {
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+BMM_DEVICE void commit_wgmma_group() {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+template <int kPending>
+BMM_DEVICE void wait_for_wgmma_groups() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+}  // namespace bmm::cuda
