@@ -23,9 +23,10 @@ Shape tile_in(const std::string& name) {
 }
 
 // The output type that a kernel for these inputs is surest to take.
-bmm_dtype usual_output(const Types& types) {
+bmm_dtype usual_output(const Types& types, const Feature* feature) {
     if (types.a != types.b || is_fp8(types.a)) return BMM_F32;
-    return types.a == BMM_I8 ? BMM_I32 : types.a;
+    if (types.a != BMM_I8) return types.a;
+    return feature != nullptr && feature->kind == Feature::Kind::kScales ? BMM_F32 : BMM_I32;
 }
 
 // A refusal throws inside the library, and there are millions of possible probes. So a kernel is asked about
@@ -70,7 +71,7 @@ struct Search {
 
 void run(const Device& device, const Search& search, const std::vector<KernelProfile*>& kernels) {
     for (const Types& types : legal_types()) {
-        if ((types.c == usual_output(types)) != search.usual_outputs) continue;
+        if ((types.c == usual_output(types, search.feature)) != search.usual_outputs) continue;
         for (const bmm_precision precision : {BMM_PRECISION_FULL, BMM_PRECISION_TF32, BMM_PRECISION_TF32X3}) {
             if (precision != BMM_PRECISION_FULL && (types.a != BMM_F32 || types.b != BMM_F32)) continue;
             std::vector<KernelProfile*> waiting = kernels;

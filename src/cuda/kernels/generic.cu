@@ -19,6 +19,11 @@ constexpr RegisterTileShape kShape{{kSide, kSide, kDepth}, 4, 4, 6};
 constexpr int kThreads = kShape.threads();
 constexpr int kPerThread = kSide * kDepth / kThreads;
 
+// Eight lanes write along k whatever the type, so the lines must lie 16 bytes apart in the banks.
+template <class Sum>
+using TileOf = RegisterTile<Sum, RegisterTileShape{kShape.tile, kShape.thread_m, kShape.thread_n,
+                                                   kShape.blocks, kPer16Bytes<Sum>}>;
+
 // One step of the sum: kDepth values of k within one reduced item.
 struct Step {
     int64_t reduced_item, k;
@@ -31,7 +36,7 @@ BMM_DEVICE int64_t reduced_offset(const Problem& problem, Role role, Step step) 
 
 template <class Sum>
 BMM_DEVICE void load_tile(const Problem& problem, const Work& work, Role role, Step step, Sum* stage) {
-    constexpr int kPitch = RegisterTile<Sum, kShape>::kPitchA;
+    constexpr int kPitch = TileOf<Sum>::kPitchA;
     const bool is_a = role == kA;
     const Operand operand = work.operand(role);
     // Adjacent lanes follow the operand's contiguous direction, and a thread's elements lie a fixed distance
@@ -81,7 +86,7 @@ BMM_DEVICE void load_tile(const Problem& problem, const Work& work, Role role, S
 
 template <class Sum>
 __global__ void __launch_bounds__(kThreads, kShape.blocks) generic(const __grid_constant__ Tiling tiling) {
-    using Tile = RegisterTile<Sum, kShape>;
+    using Tile = TileOf<Sum>;
     const Work& work = work_of_block<kSide, kSide>(tiling);
     if (work.rows == 0) return;
     auto& stage = *dynamic_shared<typename Tile::Stage>();
@@ -103,7 +108,7 @@ __global__ void __launch_bounds__(kThreads, kShape.blocks) generic(const __grid_
 template <class Sum>
 struct GenericRow {
     static constexpr KernelName kName{"generic", name_of(kTypeOf<Sum>)};
-    static constexpr int kSharedBytes = RegisterTile<Sum, kShape>::shared_bytes(1);
+    static constexpr int kSharedBytes = TileOf<Sum>::shared_bytes(1);
 
     static const char* refusal(const Problem& problem, const DeviceProperties& device) {
         if (problem.sum_type() != kTypeOf<Sum>)

@@ -19,6 +19,19 @@ namespace {
 
 constexpr int kStages = 2;
 
+// A complex element is only as aligned as its parts, so it takes two copies. Lanes whose elements share a
+// bank take the parts in opposite orders.
+template <class T>
+BMM_DEVICE void copy_scalar(T* to, const T* from, bool is_valid) {
+    if constexpr (kIsComplex<T>) {
+        const int first = lane_index() * int{sizeof(T)} / 128 % 2;
+        copy_element_async(&to->re + first, &from->re + first, is_valid);
+        copy_element_async(&to->im - first, &from->im - first, is_valid);
+    } else {
+        copy_element_async(to, from, is_valid);
+    }
+}
+
 // Copies one operand's tiles, one after another along k.
 template <class T, Role kRole, int kExtent, int kDepth, int kPitch, int kThreads>
 class Loader {
@@ -52,7 +65,7 @@ public:
             for (int mn = 0; mn < kExtent; mn += kLinesAlongK, from += kLinesAlongK * panel.mn_stride) {
 #pragma unroll
                 for (int k = 0; k < kDepth; k += kLanesAlongK)
-                    copy_element_async(to + k * kPitch + mn, from + k, mn < mn_left_ && k < k_left);
+                    copy_scalar(to + k * kPitch + mn, from + k, mn < mn_left_ && k < k_left);
             }
             from_ += kDepth;
         } else if (order_ == Order::kVectors) {
@@ -67,7 +80,7 @@ public:
             const int k_left = mn_left_ > 0 ? depth - thread_index() / kExtent : 0;
 #pragma unroll 4
             for (int k = 0; k < kDepth; k += kLines, from_ += kLines * panel.k_stride)
-                copy_element_async(to + k * kPitch, from_, k < k_left);
+                copy_scalar(to + k * kPitch, from_, k < k_left);
         }
     }
 

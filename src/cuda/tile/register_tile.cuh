@@ -12,6 +12,9 @@ struct RegisterTileShape {
     TileSize tile;
     int thread_m, thread_n;  // sums per thread
     int blocks;              // that must fit a multiprocessor's registers
+    // Of each line of a stage. With 4, a warp that writes 32 bytes along k for each of several mn uses every
+    // bank once.
+    int padding = 4;
 
     BMM_INLINE constexpr int warps_n() const { return tile.n / (8 * thread_n); }
     BMM_INLINE constexpr int threads() const { return tile.m / (4 * thread_m) * warps_n() * kWarpSize; }
@@ -24,8 +27,7 @@ class RegisterTile {
     using WarpPatch = Patch<T, T, 4 * kSide, 8 * kN>;
 
 public:
-    // With this padding, a warp that writes 32 bytes along k for each of four mn touches every bank once.
-    static constexpr int kPitchA = kShape.tile.m + 4, kPitchB = kShape.tile.n + 4;
+    static constexpr int kPitchA = kShape.tile.m + kShape.padding, kPitchB = kShape.tile.n + kShape.padding;
 
     struct Stage {
         T a[kShape.tile.k * kPitchA], b[kShape.tile.k * kPitchB];
