@@ -8,6 +8,7 @@
 //                 after the last step, run the epilogue on the slab
 #include "cpu/blocked.hpp"
 
+#include <stdexcept>
 #include <utility>
 
 #include "cpu/cost.hpp"
@@ -50,6 +51,8 @@ public:
           seconds(least_seconds(problem, variant)) {
         cut_into_tasks(launch.pool.threads_for(seconds));
         size_buffers();
+        if (a_bytes + b_bytes + sums_bytes > kPackedABytes + kPackedBBytes + kSumsBytes)
+            throw std::logic_error("a CPU product's plan outgrew its scratch");
         if (sink == Sink::kPieces) piece_sums = thread_scratch() + kScratchBytes - kPiecesBytes;
     }
 
@@ -79,6 +82,8 @@ private:
 
     Sink choose_sink() const {
         if (pieces.count() > 1) return Sink::kPieces;
+        // Strands write their sums so often that threads must not share a cache line of them.
+        if (blocking.strands > 1) return step_count == 1 ? Sink::kSlabBuffer : Sink::kTaskBuffer;
         if (tiles_can_finish(problem, variant.sum_type) && (step_count == 1 || !problem.batch_invariant))
             return Sink::kFinishedC;
         if (c_can_hold_sums(problem, variant.sum_type)) return Sink::kC;
@@ -98,7 +103,11 @@ private:
         }
         rows = Partition::by_size(problem.m, row_unit, task_rows);
         columns = Partition::by_size(problem.n, column_unit, task_columns);
-        while (!divides_well(task_count(), threads)) {
+        // Small tasks let a fast thread relieve a slow one, and cost nothing while each is a whole block.
+        if (threads > 1 && !blocking.packs_a && blocking.packs_b && task_count() < 8 * threads)
+            columns =
+                Partition::by_size(problem.n, column_unit, std::min(task_columns, blocking.block_columns));
+        while (task_count() < 4 * threads && !divides_well(task_count(), threads)) {
             const Partition more_rows(problem.m, row_unit, rows.count() + 1);
             const Partition more_columns(problem.n, column_unit, columns.count() + 1);
             const bool cuts_rows = more_rows.count() > rows.count(),

@@ -5,7 +5,6 @@
 //     dot      A and B both run along k, for outputs with few rows or few columns.
 #include <bit>
 
-#include "core/normalise.hpp"
 #include "cpu/blocked.hpp"
 #include "cpu/cost.hpp"
 #include "cpu/epilogue.hpp"
@@ -148,9 +147,9 @@ Blocking plan_stream(const Problem& problem, const Variant& variant, int64_t pie
     if (gains_from_strands(problem, variant)) {
         plan.strands = 6;
         plan = sized(plan, problem, variant, 8192, 0);
-        plan.task_columns = plan.block_columns = std::min<int64_t>(variant.host->l2_bytes / 2, 256 << 10) /
-                                                 (problem.m * size_of(variant.sum_type));
-
+        plan.task_columns = plan.block_columns =
+            std::max<int64_t>(kMostTileColumns, std::min<int64_t>(variant.host->l2_bytes / 2, 256 << 10) /
+                                                    (problem.m * size_of(variant.sum_type)));
         return plan;
     }
     // Memory delivers a few long rows faster than many short ones, but each cut of k is a pass over C.
@@ -205,16 +204,12 @@ double cycles_of(const Problem& problem, const Variant& variant, const Blocking&
     if (!plan.packs_a && !are_adjacent(problem.a().col_stride, problem.k) &&
         m * size_of(problem.a().type) > 512 && terms > 32)
         cycles += m * k * std::ceil(n / static_cast<double>(columns)) * 0.6;
-    cycles = cycles * static_cast<double>(problem.reduce_count()) + 100;
+    cycles = cycles * static_cast<double>(problem.reduce_count()) + (plan.strands > 1 ? 500 : 100);
     if (!tiles_can_finish(problem, variant.sum_type)) cycles += m * n * epilogue_cycles(problem, variant);
     return 500 + cycles * static_cast<double>(problem.batch_count());
 }
 
 // ---- Which way round each family takes a product ----
-
-bool never(const Problem& /*problem*/) {
-    return false;
-}
 
 // The streamed operand is the one with adjacent lines; of two such, the larger.
 bool stream_flips(const Problem& problem) {
@@ -256,47 +251,23 @@ const char* dot_refusal(const Problem& problem, const Variant& variant) {
     return tile_refusal(problem, *tiles);
 }
 
-template <auto kFlips, auto kRefusal, auto kSplit, auto kPlan>
-class BlockedFamily {
-public:
-    static constexpr Family family() { return {refusal, estimate, run}; }
+template <auto kSplit, auto kPlan>
+Estimate estimate(const Problem& problem, const Variant& variant) {
+    const Blocking plan = kPlan(problem, variant, wanted_pieces(problem, kSplit(problem)));
+    return {cycles_of(problem, variant, plan) * kSecondsPerCycle, static_cast<int32_t>(plan.pieces)};
+}
 
-private:
-    template <class Action>
-    static auto oriented(const Problem& problem, Action action) {
-        if (!kFlips(problem)) return action(problem, false);
-        Problem flipped = problem;
-        transpose(flipped);
-        return action(flipped, true);
-    }
-
-    static const char* refusal(const Problem& given, const Variant& variant) {
-        return oriented(given, [&](const Problem& problem, bool) { return kRefusal(problem, variant); });
-    }
-
-    static Estimate estimate(const Problem& given, const Variant& variant) {
-        return oriented(given, [&](const Problem& problem, bool) {
-            const Blocking plan = kPlan(problem, variant, wanted_pieces(problem, kSplit(problem)));
-            return Estimate{cycles_of(problem, variant, plan) * kSecondsPerCycle,
-                            static_cast<int32_t>(plan.pieces)};
-        });
-    }
-
-    static void run(const Problem& given, const Variant& variant, const Launch& given_launch) {
-        oriented(given, [&](const Problem& problem, bool is_flipped) {
-            Launch launch = given_launch;
-            if (is_flipped) std::swap(launch.origin.m, launch.origin.n);
-            run_blocked(problem, variant, kPlan(problem, variant, launch.pieces), launch);
-        });
-    }
-};
+template <auto kPlan>
+void run(const Problem& problem, const Variant& variant, const Launch& launch) {
+    run_blocked(problem, variant, kPlan(problem, variant, launch.pieces), launch);
+}
 
 }  // namespace
 
-constinit const Family kPackedFamily =
-    BlockedFamily<never, packed_refusal, packed_split, plan_packed>::family();
+constinit const Family kPackedFamily{packed_refusal, estimate<packed_split, plan_packed>, run<plan_packed>};
 constinit const Family kStreamFamily =
-    BlockedFamily<stream_flips, stream_refusal, stream_split, plan_stream>::family();
-constinit const Family kDotFamily = BlockedFamily<dot_flips, dot_refusal, dot_split, plan_dot>::family();
+    oriented<stream_flips, stream_refusal, estimate<stream_split, plan_stream>, run<plan_stream>>();
+constinit const Family kDotFamily =
+    oriented<dot_flips, dot_refusal, estimate<dot_split, plan_dot>, run<plan_dot>>();
 
 }  // namespace bmm::cpu

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/kernel.hpp"
+#include "core/normalise.hpp"
 #include "cpu/instruction_set.hpp"
 #include "cpu/item.hpp"
 #include "cpu/pool.hpp"
@@ -30,7 +31,35 @@ struct Family {
     void (*run)(const Problem&, const Variant&, const Launch&);
 };
 
-extern const Family kGenericFamily, kDirectFamily, kPackedFamily, kStreamFamily, kDotFamily;
+extern const Family kGenericFamily, kDirectFamily, kPackedFamily, kStreamFamily, kDotFamily, kScaledFamily;
+
+template <auto kFlips, class Action>
+auto maybe_flipped(const Problem& problem, Action action) {
+    if (!kFlips(problem)) return action(problem, false);
+    Problem flipped = problem;
+    transpose(flipped);
+    return action(flipped, true);
+}
+
+// A family whose functions get the transposed problem, C' = B' @ A', whenever kFlips asks for it.
+template <auto kFlips, auto kRefusal, auto kEstimate, auto kRun>
+constexpr Family oriented() {
+    return {[](const Problem& given, const Variant& variant) {
+                return maybe_flipped<kFlips>(
+                    given, [&](const Problem& problem, bool) { return kRefusal(problem, variant); });
+            },
+            [](const Problem& given, const Variant& variant) {
+                return maybe_flipped<kFlips>(
+                    given, [&](const Problem& problem, bool) { return kEstimate(problem, variant); });
+            },
+            [](const Problem& given, const Variant& variant, const Launch& given_launch) {
+                maybe_flipped<kFlips>(given, [&](const Problem& problem, bool is_flipped) {
+                    Launch launch = given_launch;
+                    if (is_flipped) std::swap(launch.origin.m, launch.origin.n);
+                    kRun(problem, variant, launch);
+                });
+            }};
+}
 
 inline bool is_uneven(const Problem& problem) {
     return problem.is_ragged() || problem.addressing == Addressing::kGrouped;

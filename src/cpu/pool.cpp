@@ -11,6 +11,7 @@
 #include <csignal>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "cpu/scratch.hpp"
@@ -21,7 +22,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kSpinTime = std::chrono::microseconds(100);
-constexpr double kWorthWakingSeconds = 150e-6;  // twice what waking takes
+// Waking takes about 75 us, of which the caller loses only a few.
+constexpr double kWorthWakingSeconds = 100e-6;
 constexpr double kChunkSeconds = 10e-6;
 constexpr int64_t kMostChunksPerThread = 16;
 
@@ -113,13 +115,12 @@ private:
     static constexpr int kSerialShift = 32, kInvitedShift = 16;
     static constexpr uint64_t kField = 0xffff;
 
-    // One short job is not worth it, but a burst of them is.
+    // One short job is not worth it, but a job that closely follows another is likely to be one of many.
     bool is_worth_waking(double seconds) {
         const Clock::time_point now = Clock::now();
-        const bool continues = now - last_cold_job_ < kSpinTime + std::chrono::duration<double>(2 * seconds);
-        burst_seconds_ = seconds + (continues ? burst_seconds_ : 0);
-        last_cold_job_ = now;
-        return burst_seconds_ >= kWorthWakingSeconds;
+        const bool follows =
+            now - std::exchange(last_cold_job_, now) < kSpinTime + std::chrono::duration<double>(2 * seconds);
+        return follows || seconds >= kWorthWakingSeconds;
     }
 
     void hire(int64_t wanted) noexcept {
@@ -227,7 +228,6 @@ private:
     std::vector<std::thread> workers_;
     uint64_t serial_ = 0;
     Clock::time_point last_cold_job_;
-    double burst_seconds_ = 0;
 
     // Workers read the job only while they are inside the gate.
     alignas(128) std::atomic<uint64_t> gate_{0};

@@ -13,7 +13,7 @@
 namespace bmm::cpu {
 namespace {
 
-constexpr size_t kSetCount = std::size(kBuiltSets), kMostRows = 32;
+constexpr size_t kSetCount = std::size(kBuiltSets), kMostRows = 34;
 
 const Table* tables[kSetCount];
 
@@ -111,6 +111,10 @@ Table::Table(size_t set_index) : isa_(*kBuiltSets[set_index]) {
         if (outer != nullptr) {
             add("direct", kDirectFamily, type, Form::kOuter, outer);
             add("packed", kPackedFamily, type, Form::kOuter, outer);
+        }
+        if (type == BMM_F32) {
+            add("scaled", kScaledFamily, type, Form::kOuter, outer);
+            add("scaleddot", kScaledFamily, type, Form::kDot, dot);
         }
         add("stream", kStreamFamily, type, Form::kOuter, outer);
         add("dot", kDotFamily, type, Form::kDot, dot);

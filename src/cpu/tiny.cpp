@@ -19,7 +19,7 @@ Estimate estimate(const Problem& problem, const Variant& variant) {
 }
 
 BMM_INLINE void run_items(const Problem& problem, const TileSet& tiles, int64_t first, int64_t count) {
-    const int64_t size = size_of(tiles.sum_type);
+    const int64_t size = tiles.sum_type == BMM_F32 ? 4 : 8;
     const auto step = [&](Role role) {
         return problem.batch_rank == 0 ? 0 : problem.dimension[0].stride[role] * size;
     };

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <map>
+#include <optional>
 #include <random>
 
 #include "core/elementwise.hpp"
@@ -64,6 +65,25 @@ private:
     std::vector<char> original_;
 };
 
+// Gives B scales in blocks of 16 or more terms, and folds them into its logical values.
+struct BlockScales {
+    BlockScales(Random& random, Matrices& b, int64_t terms, int64_t columns)
+        : block{terms, columns},
+          scales(random, BMM_F32, b.view.shape[0], b.view.shape[1] / terms,
+                 ceil_div(b.view.shape[2], columns), random() % 2 == 0) {
+        for (int64_t item = 0; item < b.view.shape[0]; ++item) {
+            for (int64_t l = 0; l < b.view.shape[1]; ++l) {
+                for (int64_t j = 0; j < b.view.shape[2]; ++j)
+                    b.values[b.index(item, l, j)].re *=
+                        scales.values[scales.index(item, l / terms, j / columns)].re;
+            }
+        }
+    }
+
+    int64_t block[2];
+    Matrices scales;
+};
+
 std::vector<char> right_bytes(const Matrices& a, const Matrices& b, const Matrices& c, double alpha,
                               double beta) {
     std::vector<char> bytes = c.bytes();
@@ -98,8 +118,13 @@ bool same_values(const std::vector<char>& first, const std::vector<char>& second
 }
 
 Problem problem_of(const Matrices& a, const Matrices& b, const Matrices& c, double alpha, double beta,
-                   bool invariant) {
+                   bool invariant, const std::optional<BlockScales>& scales) {
     ProductOptions options{};
+    if (scales) {
+        options.has_epilogue = true;
+        options.tensor[kScaleB] = &scales->scales.view;
+        std::copy_n(scales->block, 2, options.block_b);
+    }
     options.batch_invariant = invariant;
     Problem problem{};
     describe_matmul({alpha, beta, a.view, b.view, c.view}, options, problem);
@@ -122,7 +147,7 @@ TEST_CASE("every CPU kernel is exact on integers at each level of blocking, and 
         {BMM_BF16, BMM_BF16, BMM_F32},  {BMM_F16, BMM_F16, BMM_F16}, {BMM_F8E4M3, BMM_F8E5M2, BMM_BF16},
         {BMM_F32, BMM_F32, BMM_F32},    {BMM_F64, BMM_F64, BMM_F64}, {BMM_F16, BMM_F8E4M3, BMM_F32}};
     const char* const setting = std::getenv("BMM_TEST_CPU_CASES");
-    const int cases = setting == nullptr ? 360 : std::stoi(setting);
+    const int cases = setting == nullptr ? 720 : std::stoi(setting);
     Random random(1);
     Pool pools[] = {Pool(1), Pool(3)};
     std::map<std::string, int> runs;
@@ -135,12 +160,17 @@ TEST_CASE("every CPU kernel is exact on integers at each level of blocking, and 
             batch = log_uniform(random, turn % 5 == 0 ? 400 : 4);
         } while (batch * m * n * k > 1'500'000 || batch * (m * n + m * k + k * n) > 100'000);
         const uint64_t choices = random();
-        const Matrices a(random, a_type, batch, m, k, (choices & 1) != 0),
-            b(random, b_type, batch, k, n, (choices & 2) != 0);
+        const int64_t block =
+            a_type != b_type && (choices & 64) != 0 ? 16 + static_cast<int64_t>(random() % 30) : 1;
+        k = round_up(k, block);
+        const Matrices a(random, a_type, batch, m, k, (choices & 1) != 0);
+        Matrices b(random, b_type, batch, k, n, (choices & 2) != 0);
+        std::optional<BlockScales> scales;
+        if (block > 1) scales.emplace(random, b, block, (choices & 128) != 0 ? 1 : 7);
         const Matrices c(random, c_type, batch, m, n, false);
         const double alpha = (choices & 4) != 0 ? 1 : -2, beta = (choices & 8) != 0 ? 0 : 3;
         const std::vector<char> right = right_bytes(a, b, c, alpha, beta);
-        const Problem problem = problem_of(a, b, c, alpha, beta, (choices & 48) == 0);
+        const Problem problem = problem_of(a, b, c, alpha, beta, (choices & 48) == 0, scales);
         for (const InstructionSet* isa : test::runnable_sets()) {
             for (const Table::Row& row : Table::of(*isa).rows()) {
                 if (row.variant.tiles == nullptr && row.variant.reading[BMM_I8] == nullptr)
