@@ -144,12 +144,13 @@ struct SimtRow {
     }
 
     static Estimate estimate(const Problem& problem, const DeviceProperties& device) {
-        // Each vector read from shared memory takes the place of about two multiply-adds; loads and loops of
-        // a tenth more.
-        const double per_term = kIsComplex<T> ? 4 : 1, terms = kShape.thread_m * kShape.thread_n * per_term;
-        const double share =
-            0.92 * terms / (terms + 2.0 * (kShape.thread_m + kShape.thread_n) / kPer16Bytes<T>);
-        const double rate = share * peak_rate(alignof(T) == 8 ? Unit::kF64 : Unit::kF32, device) / per_term;
+        // Shared memory's share grows with the vectors read per multiply-add. The curve gives 57%, 83% and
+        // 88% of an f32 peak of 128 for 4 x 4, 8 x 8 and 16 x 8 sums per thread, about what such kernels are
+        // known to reach.
+        const double peak =
+            peak_rate(alignof(T) == 8 ? Unit::kF64 : Unit::kF32, device) / (kIsComplex<T> ? 4 : 1);
+        const double reads = (1.0 / kShape.thread_m + 1.0 / kShape.thread_n) / kPer16Bytes<T> * peak / 128;
+        const double rate = peak * 0.97 / (1 + 45 * reads * reads);
         return estimate_tiled(problem, device,
                               {kShape.tile, kShape.threads(), kSharedBytes, kShape.blocks, kStages, rate});
     }

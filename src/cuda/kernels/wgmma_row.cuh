@@ -42,19 +42,19 @@ struct WgmmaRow {
     }
 
     static Estimate estimate(const Problem& problem, const DeviceProperties& device) {
-        // A pair is one worker with twice the tile. Narrower tiles spend more of shared memory's bandwidth,
-        // and of the power limit.
-        constexpr double kShare = (Tile::kN == 256   ? 0.9
-                                   : Tile::kM == 128 ? 0.82
-                                                     : 0.75) *
-                                  (Tile::kCluster > 1 ? 1.04 : 1);
-        const double rate =
-            Tile::kCluster * kShare *
-            peak_rate(size_of(Tile::kTypeA) == 1 ? Unit::kTensorI8 : Unit::kTensorF16, device);
+        // Narrower tiles spend more of shared memory's bandwidth. A pair is one worker with twice the tile;
+        // its blocks wait for one another, which pays only over a long k.
+        const double pair_gain = Tile::kCluster == 1                         ? 1
+                                 : problem.k >= 1024 && !problem.is_ragged() ? 1.04
+                                                                             : 0.9;
+        const double share = (Tile::kN == 256 ? 0.9 : Tile::kM == 128 ? 0.82 : 0.75) * pair_gain;
+        const Unit unit = size_of(Tile::kTypeA) == 1 ? Unit::kTensorI8 : Unit::kTensorF16;
         TileModel model{kClusterTile,  Tile::kThreads, kSharedBytes - 1024,
-                        Tile::kBlocks, Tile::kStages,  rate};
+                        Tile::kBlocks, Tile::kStages,  Tile::kCluster * share * peak_rate(unit, device)};
+        // A block that is alone on its multiprocessor leaves the tensor cores idle while it stores.
+        const double store_clocks = Tile::kBlocks == 1 ? 1.0 / 12 : 1.0 / 96;
         model.clocks_per_output =
-            (stores_boxes(problem) && problem.is_plain() ? 1.0 / 96 : 1.0 / 24) / Tile::kCluster;
+            (store_clocks + (stores_boxes(problem) && problem.is_plain() ? 0 : 1.0 / 24)) / Tile::kCluster;
         model.is_persistent = true;
         model.multiprocessors_per_block = Tile::kCluster;
         return estimate_tiled(problem, device, model);
