@@ -12,8 +12,11 @@ namespace {
 thread_local char message[2048];
 
 bmm_status report(const char* call, bmm_status status, const char* text) {
-    std::snprintf(message, sizeof message, "%s: %s", call, text);
-    log(BMM_LOG_ERROR, message);
+    // The log's callback may itself fail a call, so the message is set last.
+    char line[sizeof message];
+    std::snprintf(line, sizeof line, "%s: %s", call, text);
+    log(BMM_LOG_ERROR, line);
+    std::memcpy(message, line, std::strlen(line) + 1);
     return status;
 }
 

@@ -40,6 +40,7 @@ def cuda_flags(nvcc: str, build: Path) -> list[str]:
         "--cuda-host-only",
         f"--cuda-path={toolkit}",
         "-Wno-unknown-cuda-version",
+        "-D__CUDA_ARCH_LIST__=900",  # nvcc's own macro
         "-isystem",
         str(stubs),
         "-isystem",

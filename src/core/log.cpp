@@ -1,11 +1,13 @@
 #include "core/log.hpp"
 
+#include <pthread.h>
 #include <spdlog/details/null_mutex.h>
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include "core/fork_safe_mutex.hpp"
+#include <mutex>
+#include <new>
 
 namespace bmm {
 namespace {
@@ -16,8 +18,17 @@ void* callback_user = nullptr;
 bool level_is_from_program = false;
 bool is_logging = false;
 
+// It is held across the program's callback, so fork must not wait for it: the child starts afresh instead.
 std::recursive_mutex& log_mutex() {
-    return fork_safe_mutex<struct LogTag>();
+    alignas(std::recursive_mutex) static char storage[sizeof(std::recursive_mutex)];
+    static auto* const mutex = [] {
+        pthread_atfork(nullptr, nullptr, [] {
+            new (storage) std::recursive_mutex;
+            is_logging = false;
+        });
+        return new (storage) std::recursive_mutex;
+    }();
+    return *mutex;
 }
 
 // spdlog counts from debug = 1 up to err = 4, and libbmm the other way round.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "core/error.hpp"
 #include "cuda/cost.hpp"
 #include "cuda/cublas_library.hpp"
 #include "cuda/cuda_queue.hpp"
@@ -148,11 +149,20 @@ const char* launch_cublas(const Problem& problem, int32_t /*pieces*/, Queue& que
     if (const char* failure = library.failure()) return failure;
 
     const Gpu::BesideCapture beside_capture;
-    const CublasLibrary::Handle handle(library, on.gpu().ordinal);
     // The sizes that cuBLAS's manual recommends. A workspace per call also keeps its bits repeatable across
     // streams.
     const size_t workspace_bytes = on.gpu().properties.architecture >= 90 ? kMostScratchBytes : 4 << 20;
-    const Scratch workspace(queue, workspace_bytes);
+    std::optional<CublasLibrary::Handle> lent;
+    std::optional<Scratch> scratch;
+    try {
+        lent.emplace(library, on.gpu().ordinal);
+        scratch.emplace(queue, workspace_bytes);
+    } catch (const Error& error) {
+        if (error.status() != BMM_ERROR_OUT_OF_MEMORY) throw;
+        return "the GPU has too little free memory for cuBLAS";
+    }
+    const CublasLibrary::Handle& handle = *lent;
+    const Scratch& workspace = *scratch;
     library.check(library.set_math_mode(handle.get(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
                   "cublasSetMathMode");
     library.check(library.set_stream(handle.get(), on.stream()), "cublasSetStream");

@@ -58,8 +58,12 @@ public:
                    gpu_.ordinal);
     }
 
+    // Waits as the release of libbmm's own storage does, since cudaDeviceSynchronize would break any capture.
     void drain() noexcept override {
-        gpu_.clean_up([] { return cudaDeviceSynchronize(); });
+        gpu_.clean_up([] {
+            void* token = nullptr;
+            return cudaMalloc(&token, 1) == cudaSuccess ? cudaFree(token) : cudaDeviceSynchronize();
+        });
     }
 
 private:
@@ -69,11 +73,27 @@ private:
     std::span<const Kernel> kernels_ = kernel_table();
 };
 
-int first_usable_ordinal() {
-    for (int ordinal = 0, count = gpu_count(); ordinal < count; ++ordinal) {
-        if (why_unusable(ordinal).empty()) return ordinal;
+// A GPU that is there may still not open: another process may hold it exclusively, for one.
+Gpu& usable_gpu(int ordinal) {
+    if (const std::string reason = why_unusable(ordinal); !reason.empty())
+        fail(BMM_ERROR_NO_DEVICE, "{}", reason);
+    try {
+        return Gpu::get(ordinal);
+    } catch (const Error& error) {
+        fail(BMM_ERROR_NO_DEVICE, "cuda:{} cannot be opened: {}", ordinal, error.what());
     }
-    return 0;
+}
+
+Gpu& first_usable_gpu(int count) {
+    std::string reasons;
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+        try {
+            return usable_gpu(ordinal);
+        } catch (const Error& error) {
+            reasons += fmt::format("{}{}", ordinal == 0 ? "" : "; ", error.what());
+        }
+    }
+    fail(BMM_ERROR_NO_DEVICE, "{}", reasons);
 }
 
 }  // namespace
@@ -92,12 +112,9 @@ std::vector<int> usable_ordinals() {
 
 std::unique_ptr<Device> open_device(std::optional<int> wanted, const std::optional<std::string>& cublas) {
     const int count = gpu_count();
-    const int ordinal = wanted ? *wanted : first_usable_ordinal();
-    if (ordinal >= count)
-        fail(BMM_ERROR_NO_DEVICE, "device is \"cuda:{}\", but the last GPU is cuda:{}", ordinal, count - 1);
-    if (const std::string reason = why_unusable(ordinal); !reason.empty())
-        fail(BMM_ERROR_NO_DEVICE, "{}", reason);
-    return std::make_unique<CudaDevice>(Gpu::get(ordinal), cublas);
+    if (wanted && *wanted >= count)
+        fail(BMM_ERROR_NO_DEVICE, "device is \"cuda:{}\", but the last GPU is cuda:{}", *wanted, count - 1);
+    return std::make_unique<CudaDevice>(wanted ? usable_gpu(*wanted) : first_usable_gpu(count), cublas);
 }
 
 }  // namespace bmm::cuda

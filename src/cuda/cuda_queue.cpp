@@ -75,9 +75,10 @@ void CudaQueue::transfer(const View& view, void* host, cudaMemcpyKind direction)
     const bool uploads = direction == cudaMemcpyHostToDevice;
     const int64_t total = element_count(view), size = size_of(view.type);
     const auto copy = [&](void* device, int64_t first, int64_t count) {
+        // A tensor may lie in pinned host memory, so CUDA must find the direction itself.
         void* const part = advance(host, view.type, first);
-        check(cudaMemcpyAsync(uploads ? device : part, uploads ? part : device, count * size, direction,
-                              stream_),
+        check(cudaMemcpyAsync(uploads ? device : part, uploads ? part : device, count * size,
+                              cudaMemcpyDefault, stream_),
               "cudaMemcpyAsync");
     };
     try {

@@ -125,6 +125,10 @@ std::string why_unusable(int ordinal) {
         return fmt::format("cuda:{} is an sm_{} GPU, but libbmm needs sm_{} or later", ordinal, architecture,
                            kOldestArchitecture);
     }
+    if (attribute(cudaDevAttrMemoryPoolsSupported, ordinal) == 0) {
+        return fmt::format("cuda:{} has no memory pools (some virtual GPUs lack them), but libbmm needs them",
+                           ordinal);
+    }
     // Asking CUDA would mean creating a context, which is too much for a listing.
     const auto serves = [=](int built) {
         return built == 900 && kBuiltForSm90a ? architecture == 90 : built <= 10 * architecture;

@@ -6,7 +6,13 @@ namespace {
 // Where this holds, some mma kernel accepts the problem whatever its sizes, strides and addressing.
 bool is_invariant_on_tensor_cores(const Problem& problem, const DeviceProperties& device) {
     const bmm_dtype a = problem.a().type, b = problem.b().type;
-    if (sum_refusal(problem) != nullptr) return false;
+    if (problem.k == 0) return false;
+    if (problem.scales_within_sum()) {
+        const bool is_8bit =
+            (is_fp8(a) && is_fp8(b)) || (a == BMM_I8 && b == BMM_I8 && problem.sum_type() == BMM_F32);
+        return is_8bit && device.code_architecture >= 80 &&
+               block_scale_refusal(problem, kScaledTileDepth) == nullptr;
+    }
     if (a == BMM_F16 && b == BMM_F16) return true;
     if (device.code_architecture < 80) return false;
     return (a == BMM_BF16 && b == BMM_BF16) || (is_fp8(a) && is_fp8(b)) ||
@@ -23,12 +29,16 @@ const char* order_refusal(const Problem& problem, const DeviceProperties& device
     return order == fixed ? nullptr : "batch-invariant mode fixes another order of summation for these types";
 }
 
-const char* sum_refusal(const Problem& problem, bool takes_block_scales) {
+const char* terms_refusal(const Problem& problem, bool takes_block_scales) {
     if (problem.k == 0) return "there is nothing to multiply";
-    if (problem.reduce_rank > 0) return "it does not sum over batch dimensions that cannot be folded into k";
     if (!takes_block_scales && problem.scales_within_sum())
         return "it does not take scales that change along k";
     return nullptr;
+}
+
+const char* sum_refusal(const Problem& problem, bool takes_block_scales) {
+    if (problem.reduce_rank > 0) return "it does not sum over batch dimensions that cannot be folded into k";
+    return terms_refusal(problem, takes_block_scales);
 }
 
 const char* type_refusal(const Problem& problem, bmm_dtype type) {

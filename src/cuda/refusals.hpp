@@ -7,6 +7,9 @@
 
 namespace bmm::cuda {
 
+// The k of the mma tiles that take block scales.
+constexpr int kScaledTileDepth = 128;
+
 // How a kernel adds an output's terms.
 enum class SumOrder {
     kSequential,  // one fused multiply-add after another, from k = 0
@@ -17,8 +20,10 @@ enum class SumOrder {
 // In batch-invariant mode the types, options and GPU fix the order, and only kernels with that order compete.
 const char* order_refusal(const Problem& problem, const DeviceProperties& device, SumOrder order);
 
-// For kernels that leave empty sums, reduced batches and (unless `takes_block_scales`) scales that change
-// along k to the generic ones.
+// For kernels that leave empty sums and (unless `takes_block_scales`) scales that change along k to others.
+const char* terms_refusal(const Problem& problem, bool takes_block_scales = false);
+
+// For those that also leave reduced batches.
 const char* sum_refusal(const Problem& problem, bool takes_block_scales = false);
 
 // For kernels whose A and B are both of this type.

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <climits>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <system_error>
@@ -139,9 +140,12 @@ TunedKernels entries_of(std::string_view text, const std::string& path, const st
 
 void replace_atomically(const std::filesystem::path& target, const std::string& text,
                         const std::string& path) {
-    // One name suffices under the lock, and the next save reuses what a killed one left.
+    // The next save reuses what a killed one left. On a network file system, the lock may hold only within
+    // one host.
+    char host[HOST_NAME_MAX + 1] = {};
+    gethostname(host, HOST_NAME_MAX);
     const std::filesystem::path temporary =
-        target.parent_path() / fmt::format(".{}.saving", target.filename().string());
+        target.parent_path() / fmt::format(".{}.{}.saving", target.filename().string(), host);
     unlink(temporary.c_str());
     const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
     if (file.number() < 0) fail_system(path, "written");

@@ -395,4 +395,45 @@ TEST_CASE("a device fault is reported by later calls, and a notification still r
     recover_simulator();
 }
 
+TEST_CASE("releasing a DLPack import waits for its work, and leaves a capture intact") {
+    const Device device = open_gpu();
+    const Stream stream = device.new_stream();
+    const Tensor owner = device.zeros(BMM_F32, {1});
+    must(bmm_stream_synchronize(device.stream()));
+    const auto import = [&] {
+        DLManagedTensorVersioned* managed = nullptr;
+        bmm_tensor* imported = nullptr;
+        must(bmm_tensor_to_dlpack(owner.get(), &managed));
+        must(bmm_tensor_from_dlpack(device.context(), managed, &imported));
+        return Tensor(imported);
+    };
+    must(bmm_tensor_fill(stream.get(), import().get(), 2));
+    CHECK_EQ(cudaStreamQuery(static_cast<cudaStream_t>(bmm_stream_native_handle(stream.get()))), cudaSuccess);
+
+    const Graph graph(stream.get(), [&] { must(bmm_tensor_fill(stream.get(), import().get(), 3)); });
+    graph.replay();
+    CHECK_EQ(device.values(owner), Values{3});
+}
+
+TEST_CASE("a product goes ahead without cuBLAS if there is no memory for its workspace") {
+    const Device device = open_gpu();
+    if (!device.is_simulated()) return skip("it needs an injected failure");
+    const Product product(device, {.types = all(BMM_F16), .m = 512, .n = 512, .k = 512, .split_k = 1});
+    BMM_SIM_FIND(bmm_sim_fail_call)("cudaMallocFromPoolAsync", 1, 0);
+    check(product);
+    CHECK_FALSE(BMM_SIM_FIND(bmm_sim_failure_pending)());
+    CHECK_NE(std::string(bmm_last_kernel()), "cublas");
+}
+
+TEST_CASE("a GPU that does not open is no device, and auto takes the next") {
+    const auto fail_call = BMM_SIM_FIND(bmm_sim_fail_call);
+    if (fail_call == nullptr) return skip("it needs an injected failure");
+    if (!in_fresh_process()) return;
+    bmm_context* context = nullptr;
+    fail_call("cudaMemPoolCreate", 1, cudaErrorNotSupported);
+    CHECK_FAILS(bmm_context_create("cuda:0", nullptr, &context), BMM_ERROR_NO_DEVICE, "cudaMemPoolCreate");
+    fail_call("cudaMemPoolCreate", 1, cudaErrorNotSupported);
+    CHECK_EQ(Device("auto").name(), "cuda:1");
+}
+
 }  // namespace conformance

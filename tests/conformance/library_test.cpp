@@ -241,6 +241,13 @@ TEST_CASE("the log callback runs one call at a time, and may call the library") 
     CHECK_EQ(counts.overlaps, 0);
 }
 
+TEST_CASE("a call that fails inside the log callback does not replace the caller's message") {
+    if (!in_fresh_process()) return;
+    bmm_set_log_callback([](void*, bmm_log_level, const char*) { bmm_tensor_rank(nullptr); }, nullptr);
+    must(bmm_set_log_level(BMM_LOG_ERROR));
+    CHECK_INVALID(bmm_stream_synchronize(nullptr), "bmm_stream_synchronize");
+}
+
 TEST_CASE("without a callback, the log goes to stderr") {
     const Environment info("BMM_LOG", "info");
     const Finished finished = run_program({BMM_LIFETIME_PROGRAM, library_path(), "atexit", "cpu"});

@@ -1,6 +1,7 @@
 // Products that other matrix libraries have got wrong. Their faults with threads, processes and CUDA graphs
 // are in process_test.cpp and cuda_test.cpp.
 #include <sys/mman.h>
+#include <cmath>
 
 #include <algorithm>
 
@@ -71,6 +72,24 @@ void check_as_batch_of_columns(const Device& device, int64_t outer, int64_t size
 }  // namespace
 
 TEST_SUITE_BEGIN("products" * unless_one_kernel());
+
+TEST_CASE("a NaN with only low mantissa bits stays one at every precision") {
+    const std::vector<uint32_t> nans(size_t{64} * 64, 0x7f800001);
+    for (const Device& device : devices()) {
+        const Tensor a = device.zeros(BMM_F32, {64, 64}), b = device.filled(BMM_F32, {64, 64}, 1);
+        const Tensor c = device.zeros(BMM_F32, {64, 64});
+        must(bmm_tensor_upload(device.stream(), a.get(), nans.data(), nans.size() * sizeof nans[0]));
+        for (const std::string& kernel : device.kernels()) {
+            if (kernel == "cublas") continue;  // its conversion is not ours to fix
+            bmm_matmul_options options = default_options();
+            options.precision = BMM_PRECISION_TF32;
+            options.kernel = kernel.c_str();
+            if (matmul(device, a, b, c, &options) == BMM_ERROR_UNSUPPORTED) continue;
+            CAPTURE(kernel);
+            CHECK(std::isnan(device.values(c).back()));
+        }
+    }
+}
 
 TEST_CASE("a broadcast left operand fills the whole batch") {
     FOR_EACH_DEVICE(device) {

@@ -212,6 +212,27 @@ TEST_CASE("a CPU context works in both processes after a fork, with equal bits")
     for (int i = 0; i < 5; ++i) CHECK(succeeds_after_fork(repeats));
 }
 
+TEST_CASE("fork does not wait for a log callback on another thread, and the child can log") {
+    if (kSanitized) return skip("a sanitizer cannot follow threads through a fork");
+    if (!in_fresh_process()) return;
+    static std::atomic<int> lines = 0;
+    static std::atomic<bool> has_forked = false, was_waited_for = false;
+    bmm_set_log_callback(
+        [](void*, bmm_log_level, const char*) {
+            if (++lines > 1) return;
+            for (int waited = 0; waited < 10000 && !has_forked; ++waited) usleep(1000);
+            was_waited_for = !has_forked;
+        },
+        nullptr);
+    must(bmm_set_log_level(BMM_LOG_ERROR));
+    std::jthread logging([] { bmm_stream_synchronize(nullptr); });
+    while (lines == 0) std::this_thread::yield();
+    CHECK(succeeds_after_fork([] { return bmm_stream_synchronize(nullptr) != BMM_OK && lines == 2; }));
+    has_forked = true;
+    logging.join();
+    CHECK_FALSE(was_waited_for);
+}
+
 TEST_CASE("after the parent has started CUDA, a child's use of it is an error that names fork") {
     if (!devices().back().is_gpu()) return skip("there is no GPU");
     if (kSanitized) return skip("a sanitizer cannot follow threads through a fork");

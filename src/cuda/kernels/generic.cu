@@ -24,18 +24,8 @@ template <class Sum>
 using TileOf = RegisterTile<Sum, RegisterTileShape{kShape.tile, kShape.thread_m, kShape.thread_n,
                                                    kShape.blocks, kPer16Bytes<Sum>}>;
 
-// One step of the sum: kDepth values of k within one reduced item.
-struct Step {
-    int64_t reduced_item, k;
-};
-
-BMM_DEVICE int64_t reduced_offset(const Problem& problem, Role role, Step step) {
-    return batch_offset(problem, role, step.reduced_item, problem.batch_rank,
-                        problem.batch_rank + problem.reduce_rank);
-}
-
 template <class Sum>
-BMM_DEVICE void load_tile(const Problem& problem, const Work& work, Role role, Step step, Sum* stage) {
+BMM_DEVICE void load_tile(const Problem& problem, const Work& work, Role role, int64_t k, Sum* stage) {
     constexpr int kPitch = TileOf<Sum>::kPitchA;
     const bool is_a = role == kA;
     const Operand operand = work.operand(role);
@@ -46,17 +36,16 @@ BMM_DEVICE void load_tile(const Problem& problem, const Work& work, Role role, S
               next_mn = along_k ? kThreads / kDepth : 0;
     const int first_k = along_k ? thread_index() % kDepth : thread_index() / kSide,
               next_k = along_k ? 0 : kThreads / kSide;
-    const int64_t row = is_a ? work.row + first_mn : step.k + first_k,
-                  column = is_a ? step.k + first_k : work.column + first_mn;
+    const int64_t row = is_a ? work.row + first_mn : k + first_k,
+                  column = is_a ? k + first_k : work.column + first_mn;
     const int next_row = is_a ? next_mn : next_k, next_column = is_a ? next_k : next_mn;
     const int mn_left = (is_a ? work.rows : work.columns) - first_mn,
-              k_left = clamp_count(work.k_end - step.k, kDepth) - first_k;
+              k_left = clamp_count(work.k_end - k, kDepth) - first_k;
     const int count = mn_left <= 0 || k_left <= 0 ? 0
                       : along_k                   ? ceil_div(mn_left, kThreads / kDepth)
                                                   : ceil_div(k_left, kThreads / kSide);
 
-    const int64_t first =
-        reduced_offset(problem, role, step) + row * operand.row_stride + column * operand.col_stride;
+    const int64_t first = row * operand.row_stride + column * operand.col_stride;
     const Operand run{advance(operand.data, operand.type, first), 0,
                       next_row * operand.row_stride + next_column * operand.col_stride, operand.type, false};
     Sum* const to = stage + first_k * kPitch + first_mn;
@@ -74,7 +63,7 @@ BMM_DEVICE void load_tile(const Problem& problem, const Work& work, Role role, S
         if (!work.has(scale_role) || !problem.scales_within_sum()) return;
         const Operand& scale = work.operand(scale_role);
         const int64_t* const block = is_a ? problem.block_a : problem.block_b;
-        const float* const scales = as_global<float>(scale.data) + reduced_offset(problem, scale_role, step);
+        const float* const scales = as_global<float>(scale.data);
 #pragma unroll 1
         for (int i = 0; i < min(count, kPerThread); ++i) {
             const int64_t at = block_index(row + i * next_row, block[0]) * scale.row_stride +
@@ -87,21 +76,20 @@ BMM_DEVICE void load_tile(const Problem& problem, const Work& work, Role role, S
 template <class Sum>
 __global__ void __launch_bounds__(kThreads, kShape.blocks) generic(const __grid_constant__ Tiling tiling) {
     using Tile = TileOf<Sum>;
-    const Work& work = work_of_block<kSide, kSide>(tiling);
+    Work& work = work_of_block<kSide, kSide>(tiling);
     if (work.rows == 0) return;
     auto& stage = *dynamic_shared<typename Tile::Stage>();
     Tile tile;
-    for (Step step{work.reduce_begin, 0}; step.reduced_item < work.reduce_end; ++step.reduced_item) {
-        for (step.k = work.k_begin; step.k < work.k_end; step.k += kDepth) {
+    do {
+        for (int64_t k = work.k_begin; k < work.k_end; k += kDepth) {
 #pragma unroll 1
             for (int role = kA; role <= kB; ++role)
-                load_tile(tiling.problem, work, static_cast<Role>(role), step,
-                          role == kA ? stage.a : stage.b);
+                load_tile(tiling.problem, work, static_cast<Role>(role), k, role == kA ? stage.a : stage.b);
             __syncthreads();
             tile.template multiply<2>(stage, false, false);
             __syncthreads();
         }
-    }
+    } while (next_reduced_item(tiling.problem, work));
     tile.finish(tiling.problem, work);
 }
 

@@ -249,10 +249,13 @@ __global__ void __launch_bounds__(MmaTile<Config, kOrder>::kThreads, Config::kSh
     mma(const __grid_constant__ Tiling tiling) {
     if constexpr (kCodeArchitecture >= Config::Type::kOldestArchitecture) {
         using Tile = MmaTile<Config, kOrder>;
-        const Work& work = work_of_block<Tile::kM, Tile::kN>(tiling);
+        Work& work = work_of_block<Tile::kM, Tile::kN>(tiling);
         if (work.rows == 0) return;
         Tile tile;
-        if (work.k_end > work.k_begin) tile.accumulate(tiling.problem, work);
+        for (bool has_terms = work.k_end > work.k_begin; has_terms;
+             has_terms = next_reduced_item(tiling.problem, work)) {
+            tile.accumulate(tiling.problem, work);
+        }
         tile.finish(tiling.problem, work);
     }
 }
@@ -273,7 +276,7 @@ struct MmaRow {
             return "it sums in f32, and an i32 output with block scales needs f64";
         return first_refusal(
             {architecture_refusal(device, Type::kOldestArchitecture, Tile::kSharedBytes),
-             sum_refusal(problem, kShape.has_block_scales), block_scale_refusal(problem, kShape.tile.k),
+             terms_refusal(problem, kShape.has_block_scales), block_scale_refusal(problem, kShape.tile.k),
              operand_order_refusal(problem, kOrder), order_refusal(problem, device, Type::kOrder)});
     }
 

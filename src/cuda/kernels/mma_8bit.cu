@@ -8,7 +8,7 @@ namespace {
 template <class ElementType>
 struct Scaled {
     using Type = ElementType;
-    static constexpr MmaShape kShape{.tile = {64, 64, 128},
+    static constexpr MmaShape kShape{.tile = {64, 64, kScaledTileDepth},
                                      .warp_m = 32,
                                      .warp_n = 32,
                                      .stages = 3,
@@ -25,9 +25,9 @@ struct LargeFp8 {
 }  // namespace
 
 Rows mma_8bit_rows() {
-    static constexpr auto kRows =
-        rows_by_order<MmaRow>(ConfigList<MmaMedium<MmaI8, 64, 4, 3>, LargeFp8>{},
-                              ConfigList<MmaLarge<MmaI8, 64, 3>, Scaled<MmaI8>, Scaled<MmaFp8>>{});
+    static constexpr auto kRows = rows_by_order<MmaRow>(
+        ConfigList<MmaMedium<MmaI8, 64, 4, 3>, LargeFp8, Scaled<MmaI8>, Scaled<MmaFp8>>{},
+        ConfigList<MmaLarge<MmaI8, 64, 3>>{});
     return kRows;
 }
 

@@ -50,34 +50,35 @@ public:
                                                   : thread / kExtent;
         from_ = panel.data + mn * panel.mn_stride + k * panel.k_stride;
         to_ = k * kPitch + mn;
-        mn_left_ = panel.extent - mn;
     }
 
     // `depth` is how many of the tile's k are inside the matrix.
     BMM_DEVICE void load(T* stage, int depth) {
         T* const to = stage + to_;
-        const Panel<T> panel =
-            Panel<T>::of(work_, kRole);  // its strides are cheaper to read again than to keep
+        const Panel<T> panel = Panel<T>::of(work_, kRole);  // cheaper to read again than to keep
         if (order_ == Order::kAlongK) {
             const int k_left = depth - thread_index() % kLanesAlongK;
+            const int mn_left = panel.extent - thread_index() / kLanesAlongK;
             const T* from = from_;
 #pragma unroll
             for (int mn = 0; mn < kExtent; mn += kLinesAlongK, from += kLinesAlongK * panel.mn_stride) {
 #pragma unroll
                 for (int k = 0; k < kDepth; k += kLanesAlongK)
-                    copy_scalar(to + k * kPitch + mn, from + k, mn < mn_left_ && k < k_left);
+                    copy_scalar(to + k * kPitch + mn, from + k, mn < mn_left && k < k_left);
             }
             from_ += kDepth;
         } else if (order_ == Order::kVectors) {
             constexpr int kLines = kThreads / kVectorsPerLine;
             const int k_left = depth - thread_index() / kVectorsPerLine,
-                      bytes = max(0, min(mn_left_, kVector)) * int{sizeof(T)};
+                      bytes =
+                          max(0, min(panel.extent - thread_index() % kVectorsPerLine * kVector, kVector)) *
+                          int{sizeof(T)};
 #pragma unroll
             for (int k = 0; k < kDepth; k += kLines, from_ += kLines * panel.k_stride)
                 copy_async<16>(to + k * kPitch, from_, k < k_left ? bytes : 0);
         } else {
             constexpr int kLines = kThreads / kExtent;
-            const int k_left = mn_left_ > 0 ? depth - thread_index() / kExtent : 0;
+            const int k_left = thread_index() % kExtent < panel.extent ? depth - thread_index() / kExtent : 0;
 #pragma unroll 4
             for (int k = 0; k < kDepth; k += kLines, from_ += kLines * panel.k_stride)
                 copy_scalar(to + k * kPitch, from_, k < k_left);
@@ -95,26 +96,19 @@ private:
 
     const Work& work_;
     const T* from_;
-    int to_, mn_left_;
+    int to_;
     Order order_;
 };
 
-template <class T, class Config>
-__global__ void __launch_bounds__(Config::kShape.threads(), Config::kShape.blocks)
-    simt(const __grid_constant__ Tiling tiling) {
-    constexpr RegisterTileShape kShape = Config::kShape;
+// Each turn starts one stage's loads, then multiplies the stage before.
+template <class T, RegisterTileShape kShape>
+BMM_DEVICE void accumulate(const Work& work, RegisterTile<T, kShape>& tile) {
     using Tile = RegisterTile<T, kShape>;
-    constexpr int kM = kShape.tile.m, kN = kShape.tile.n, kK = kShape.tile.k;
-    const Work& work = work_of_block<kM, kN>(tiling);
-    if (work.rows == 0) return;
-
+    constexpr int kK = kShape.tile.k;
     auto* const stages = dynamic_shared<typename Tile::Stage>();
-    Loader<T, kA, kM, kK, Tile::kPitchA, kShape.threads()> a(work);
-    Loader<T, kB, kN, kK, Tile::kPitchB, kShape.threads()> b(work);
+    Loader<T, kA, kShape.tile.m, kK, Tile::kPitchA, kShape.threads()> a(work);
+    Loader<T, kB, kShape.tile.n, kK, Tile::kPitchB, kShape.threads()> b(work);
     const bool conjugate_a = work.operand(kA).conjugate, conjugate_b = work.operand(kB).conjugate;
-    Tile tile;
-
-    // Each turn starts one stage's loads, then multiplies the stage before.
     int filling = 0;
     bool has_loaded = false;
     for (int64_t unloaded = work.k_end - work.k_begin; unloaded > 0 || has_loaded; unloaded -= kK) {
@@ -129,6 +123,18 @@ __global__ void __launch_bounds__(Config::kShape.threads(), Config::kShape.block
         wait_for_copies<0>();
         __syncthreads();
     }
+}
+
+template <class T, class Config>
+__global__ void __launch_bounds__(Config::kShape.threads(), Config::kShape.blocks)
+    simt(const __grid_constant__ Tiling tiling) {
+    constexpr RegisterTileShape kShape = Config::kShape;
+    Work& work = work_of_block<kShape.tile.m, kShape.tile.n>(tiling);
+    if (work.rows == 0) return;
+    RegisterTile<T, kShape> tile;
+    do {
+        accumulate<T, kShape>(work, tile);
+    } while (next_reduced_item(tiling.problem, work));
     tile.finish(tiling.problem, work);
 }
 
@@ -139,7 +145,7 @@ struct SimtRow {
     static constexpr int kSharedBytes = RegisterTile<T, kShape>::shared_bytes(kStages);
 
     static const char* refusal(const Problem& problem, const DeviceProperties& device) {
-        return first_refusal({type_refusal(problem, kTypeOf<T>), sum_refusal(problem),
+        return first_refusal({type_refusal(problem, kTypeOf<T>), terms_refusal(problem),
                               order_refusal(problem, device, SumOrder::kSequential)});
     }
 

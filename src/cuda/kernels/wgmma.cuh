@@ -344,6 +344,9 @@ __global__ void __launch_bounds__(WgmmaTile<Config, kOrder>::kThreads, WgmmaTile
 
     // Together these use just the registers that the launch bounds give the block.
     constexpr int kProducerRegisters = 72, kConsumerRegisters = Tile::kBlocks == 2 ? 184 : 216;
+    static_assert(kWarpgroupThreads * kProducerRegisters +
+                      (Tile::kThreads - kWarpgroupThreads) * kConsumerRegisters ==
+                  65536 / Tile::kBlocks / Tile::kThreads / 8 * 8 * Tile::kThreads);
     const int warp = __shfl_sync(kAllLanes, warp_index(), 0);  // tells the compiler that it is uniform
     if (warp < 4) {
         shrink_registers_to<kProducerRegisters>();

@@ -22,11 +22,9 @@ BMM_DEVICE Vector<Value, kCount> load_run(const Operand& operand, int64_t row, i
             if (i < count) values[i] = convert<Value>(data[i * operand.col_stride]);
         }
     };
-    if constexpr (kIsComplex<Value>) {
+    if (kIsComplex<Value> || (sizeof(Value) == 8 && operand.type == BMM_F64)) {
         load(Value{});
-    } else if (sizeof(Value) == 8 && operand.type == BMM_F64) {
-        load(Value{});
-    } else {
+    } else if constexpr (!kIsComplex<Value>) {
         with_narrow_type(operand.type, load);
     }
     return values;

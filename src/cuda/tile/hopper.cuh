@@ -39,7 +39,7 @@ public:
     // Until the phase of this parity has ended. On a fresh barrier, parity 1 already has.
     BMM_DEVICE void wait(int parity) {
         uint32_t has_ended = 0;
-        while (has_ended == 0) {
+        while (has_ended == 0) {  // NOLINT(bugprone-infinite-loop): the assembly sets it
             asm volatile(
                 "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; "
                 "}"

@@ -13,7 +13,7 @@ struct Work {
     int64_t item;
     int64_t row, column;  // of the tile's corner
     int64_t k_begin, k_end;
-    int64_t reduce_begin, reduce_end;
+    int64_t reduce_begin, reduce_end;  // of a reduced batch's items; `operands` are at the first
     int rows, columns;  // inside the matrix; no rows if the tile's number is past the last ragged group
     bmm_activation activation_kind;
     bool has_outer_scales;
@@ -45,6 +45,11 @@ BMM_INLINE TilePosition serpentine(uint64_t index, uint64_t tiles_m, uint64_t ti
 }
 
 namespace schedule {
+
+BMM_DEVICE int64_t reduced_offset(const Problem& problem, Role role, int64_t reduced_item) {
+    return batch_offset(problem, role, reduced_item, problem.batch_rank,
+                        problem.batch_rank + problem.reduce_rank);
+}
 
 // A rectangle of one item's output, and the wanted tile's number within it.
 struct Region {
@@ -167,7 +172,10 @@ BMM_DEVICE void plan_work(const Tiling& tiling, int64_t tile, Work& work) {
 
     const auto role = static_cast<Role>(lane_index());
     if (role >= kRoleCount) return;
-    const Operand operand = schedule::operand_of_region(tiling, region, role, piece, reads_inputs);
+    Operand operand = schedule::operand_of_region(tiling, region, role, piece, reads_inputs);
+    if (reduce_begin > 0)
+        operand.data =
+            advance(operand.data, operand.type, schedule::reduced_offset(problem, role, reduce_begin));
     work.operands[role] = operand;
     if (role != kC) return;
 
@@ -198,11 +206,27 @@ BMM_DEVICE void plan_work(const Tiling& tiling, int64_t tile, Work& work) {
 
 // For a kernel with one block per tile: every thread calls it first, and leaves if there are no rows.
 template <int kTileM, int kTileN>
-BMM_DEVICE const Work& work_of_block(const Tiling& tiling) {
+BMM_DEVICE Work& work_of_block(const Tiling& tiling) {
     __shared__ Work work;
     if (warp_index() == 0) plan_work<kTileM, kTileN>(tiling, tiling.first_tile + blockIdx.x, work);
     __syncthreads();
     return work;
+}
+
+// Moves the block's work on to the next item of a reduced batch, if there is one. Every thread calls it.
+BMM_DEVICE bool next_reduced_item(const Problem& problem, Work& work) {
+    const int64_t item = work.reduce_begin;
+    if (item + 1 >= work.reduce_end) return false;
+    __syncthreads();
+    if (const auto role = static_cast<Role>(threadIdx.x); role < kRoleCount) {
+        Operand& operand = work.operands[role];
+        operand.data = advance(operand.data, operand.type,
+                               schedule::reduced_offset(problem, role, item + 1) -
+                                   schedule::reduced_offset(problem, role, item));
+        if (role == kA) work.reduce_begin = item + 1;
+    }
+    __syncthreads();
+    return true;
 }
 
 // A tile's part of A or of B, in terms that suit both: `mn` counts A's rows or B's columns.

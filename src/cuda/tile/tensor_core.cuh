@@ -94,9 +94,10 @@ BMM_DEVICE uint32_t round_finite_to_tf32(float value) {
     return rounded;
 }
 
+// Adding zero sets a NaN's top mantissa bit; with only low ones, the conversion would make it an infinity.
 BMM_DEVICE uint32_t round_to_tf32(float value) {
     uint32_t rounded;
-    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value));
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value + 0.0F));
     return rounded;
 }
 

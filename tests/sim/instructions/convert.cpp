@@ -110,10 +110,11 @@ Operand round_to_integral(Decoder& d, Operand value, Type type, int mode) {
                      type, {value});
 }
 
-// Main loops round every operand to tf32, so this form has a vector path.
+// Main loops round every operand to tf32, so this form has a vector path. Like ptxas's code, it only cuts a
+// NaN's low bits off, which can leave an infinity.
 Handler tf32_rounding(Rounding rounding) {
     constexpr static auto kRound = [](uint32_t bits, uint32_t bias) {
-        return ((bits & 0x7FFFFFFFU) > 0x7F800000U ? 0x7FFFFFFFU : bits + bias) & ~0x1FFFU;
+        return ((bits & 0x7FFFFFFFU) > 0x7F800000U ? bits : bits + bias) & ~0x1FFFU;
     };
     if (rounding == Rounding::kNearestAway) return lanewise([](uint32_t a) { return kRound(a, 0x1000); });
     if (rounding == Rounding::kNearestEven)
