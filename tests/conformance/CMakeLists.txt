@@ -97,6 +97,12 @@ endif()
 bmm_simulated_test(${gpu} api COMMAND bmm-conformance --test-suite-exclude=kernels,products)
 bmm_simulated_test(${gpu} cuda COMMAND bmm-conformance-cuda)
 
+add_library(bmm_profiler MODULE programs/profiler.c)
+target_include_directories(bmm_profiler SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+bmm_simulated_test(${gpu} nvtx ENVIRONMENT NVTX_INJECTION64_PATH=$<TARGET_FILE:bmm_profiler> BMM_KERNEL=generic
+    COMMAND bmm-lifetime $<TARGET_FILE:bmm_on_simulator> atexit cuda)
+set_tests_properties(conformance.${gpu}.nvtx PROPERTIES PASS_REGULAR_EXPRESSION "libbmm: generic_f32.\n")
+
 add_test(NAME conformance.coverage.clear COMMAND sh -c "rm -rf \"$0\" && mkdir \"$0\"" ${coverage})
 add_test(NAME conformance.coverage
     COMMAND ${CMAKE_COMMAND} -DFOLDER=${coverage} -P ${CMAKE_CURRENT_SOURCE_DIR}/../sim/check_coverage.cmake)
