@@ -146,12 +146,11 @@ TEST_CASE("every CPU kernel is exact on integers at each level of blocking, and 
         {BMM_C128, BMM_C128, BMM_C128}, {BMM_I8, BMM_I8, BMM_I32},   {BMM_F32, BMM_I8, BMM_F32},
         {BMM_BF16, BMM_BF16, BMM_F32},  {BMM_F16, BMM_F16, BMM_F16}, {BMM_F8E4M3, BMM_F8E5M2, BMM_BF16},
         {BMM_F32, BMM_F32, BMM_F32},    {BMM_F64, BMM_F64, BMM_F64}, {BMM_F16, BMM_F8E4M3, BMM_F32}};
-    const char* const setting = std::getenv("BMM_TEST_CPU_CASES");
-    const int cases = setting == nullptr ? 720 : std::stoi(setting);
+    
     Random random(1);
     Pool pools[] = {Pool(1), Pool(3)};
     std::map<std::string, int> runs;
-    for (int turn = 0; turn < cases; ++turn) {
+    for (int turn = 0; turn < 720; ++turn) {
         const auto [a_type, b_type, c_type] = kTypes[turn % std::size(kTypes)];
         int64_t m = 0, n = 0, k = 0, batch = 0;
         do {
