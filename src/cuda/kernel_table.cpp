@@ -9,6 +9,11 @@ Rows kernel_table() {
     static const auto* const table = [] {
         auto rows = std::make_unique<std::vector<Kernel>>();
         const auto add = [&](Rows family) { rows->insert(rows->end(), family.begin(), family.end()); };
+        add(tiny_rows());
+        add(tiny_vector_rows());
+        add(gemv_rows());
+        add(skinny_rows());
+        add(skinny_deep_rows());
         add(simt_rows());
         add(mma_16bit_rows());
         add(mma_wide_rows());

@@ -11,6 +11,11 @@ using Rows = std::span<const Kernel>;
 
 Rows kernel_table();
 
+Rows tiny_rows();
+Rows tiny_vector_rows();
+Rows gemv_rows();
+Rows skinny_rows();
+Rows skinny_deep_rows();
 Rows simt_rows();
 Rows mma_16bit_rows();
 Rows mma_wide_rows();
