@@ -15,7 +15,7 @@ struct WholeVectors {
     int64_t columns;
 
     BMM_INLINE int64_t start(int v) const {
-        return v > 0 && v == kCount - 1 ? columns - kLanes<T> : v * kLanes<T>;
+        return kCount > 1 && v == kCount - 1 ? columns - kLanes<T> : v * kLanes<T>;
     }
     template <class Stored = T>
     BMM_INLINE V get(const char* row, int v) const {

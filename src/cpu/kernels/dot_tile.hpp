@@ -94,10 +94,9 @@ private:
             add_products(a, b, [](V value) { return value; });
             a.advance(sizeof(V));
             b.advance(kLanes<T> * sizeof(Stored));
-            left -= kLanes<T>;
         };
         if constexpr (kRows == 1 && kColumns >= 4 && sizeof(Stored) == 1) {
-            while (left >= kCacheLine) {
+            for (; left >= kCacheLine; left -= kCacheLine) {
                 BMM_UNROLL for (int column = 0; column < kColumns; ++column)
                     __builtin_prefetch(b[column] + kNarrowLead);
                 BMM_UNROLL for (int term = 0; term < kCacheLine; term += kLanes<T>) add_vector();
@@ -105,6 +104,7 @@ private:
         }
         do {
             add_vector();
+            left -= kLanes<T>;
         } while (left >= 0);
         if (left == -kLanes<T>) return;
         a.advance(left * int{sizeof(T)});
