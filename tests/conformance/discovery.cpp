@@ -89,7 +89,9 @@ void run(const Device& device, const Search& search, const std::vector<KernelPro
 
 // The likeliest to find a kernel first.
 std::vector<Search> searches() {
-    std::vector<Search> list = {Search{}};
+    // The tiled probe alone comes first: a one-column probe swaps A and B, so it can find a tiled kernel by
+    // accident.
+    std::vector<Search> list = {Search{.probe_count = 1}, Search{}};
     for (const size_t probe_count : {size_t{1}, probes().size()}) {
         for (const Feature& feature : features()) {
             const bool may_be_needed =
