@@ -15,7 +15,7 @@ from pathlib import Path
 MOST_LIBRARY_BYTES = 30_000_000
 MOST_KERNELS = 250
 
-# The kernels whose mangled names match, the oldest architecture that this is for, and opcodes that each must have.
+# A pattern for mangled names, the oldest architecture that it is for, and opcodes that each must have.
 EXPECTED = [
     (r"\dsimt", 75, [r"[FD]FMA", r"LDS\..*128", r"STG\..*128"]),
     (r"\dsimt", 80, [r"LDGSTS\..*128"]),
@@ -49,14 +49,18 @@ def read_cubin(cubin: Path) -> list[Kernel]:
     listing = subprocess.run(["nvdisasm", "--print-code", cubin], capture_output=True, text=True, check=True)
     kernels = []
     for section in re.split(r"^\s*\.section\s+\.text\.", listing.stdout, flags=re.MULTILINE)[1:]:
-        opcodes = re.findall(r"^\s+/\*[0-9a-f]+\*/\s+(?:@!?U?P\w+ )?([A-Z][\w.]*)", section, flags=re.MULTILINE)
+        opcodes = re.findall(
+            r"^\s+/\*[0-9a-f]+\*/\s+(?:@!?U?P\w+ )?([A-Z][\w.]*)", section, flags=re.MULTILINE
+        )
         kernels.append(Kernel(section.split(",", 1)[0], architecture, Counter(opcodes)))
     return kernels
 
 
 def read_library(library: Path) -> list[Kernel]:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["cuobjdump", "--extract-elf", "all", library], cwd=folder, capture_output=True, check=True)
+        subprocess.run(
+            ["cuobjdump", "--extract-elf", "all", library], cwd=folder, capture_output=True, check=True
+        )
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             return [kernel for kernels in pool.map(read_cubin, Path(folder).iterdir()) for kernel in kernels]
 
@@ -87,7 +91,10 @@ def main() -> int:
     kernels = read_library(library)
     counts = Counter(kernel.architecture for kernel in kernels)
     size = library.stat().st_size
-    print(f"{size / 1e6:.1f} MB;", ", ".join(f"{count} kernels for sm_{sm}" for sm, count in sorted(counts.items())))
+    print(
+        f"{size / 1e6:.1f} MB;",
+        ", ".join(f"{count} kernels for sm_{sm}" for sm, count in sorted(counts.items())),
+    )
     faults = faults_of(kernels)
     if size > MOST_LIBRARY_BYTES or max(counts.values()) > MOST_KERNELS:
         faults.append(f"the budget is {MOST_LIBRARY_BYTES / 1e6:.0f} MB and {MOST_KERNELS} kernels")

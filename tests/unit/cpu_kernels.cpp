@@ -146,7 +146,7 @@ TEST_CASE("every CPU kernel is exact on integers at each level of blocking, and 
         {BMM_C128, BMM_C128, BMM_C128}, {BMM_I8, BMM_I8, BMM_I32},   {BMM_F32, BMM_I8, BMM_F32},
         {BMM_BF16, BMM_BF16, BMM_F32},  {BMM_F16, BMM_F16, BMM_F16}, {BMM_F8E4M3, BMM_F8E5M2, BMM_BF16},
         {BMM_F32, BMM_F32, BMM_F32},    {BMM_F64, BMM_F64, BMM_F64}, {BMM_F16, BMM_F8E4M3, BMM_F32}};
-    
+
     Random random(1);
     Pool pools[] = {Pool(1), Pool(3)};
     std::map<std::string, int> runs;
