@@ -147,7 +147,7 @@ TEST_CASE("every CPU kernel is exact on integers at each level of blocking, and 
         {BMM_BF16, BMM_BF16, BMM_F32},  {BMM_F16, BMM_F16, BMM_F16}, {BMM_F8E4M3, BMM_F8E5M2, BMM_BF16},
         {BMM_F32, BMM_F32, BMM_F32},    {BMM_F64, BMM_F64, BMM_F64}, {BMM_F16, BMM_F8E4M3, BMM_F32}};
 
-    Random random(1);
+    Random random(1), per_row(2);  // apart, so that the shapes do not depend on which sets were built
     Pool pools[] = {Pool(1), Pool(3)};
     std::map<std::string, int> runs;
     for (int turn = 0; turn < 720; ++turn) {
@@ -161,6 +161,9 @@ TEST_CASE("every CPU kernel is exact on integers at each level of blocking, and 
         const uint64_t choices = random();
         const int64_t block =
             a_type != b_type && (choices & 64) != 0 ? 16 + static_cast<int64_t>(random() % 30) : 1;
+        // Block scales have kernels for few rows against a wide B, which chance alone seldom gives.
+        if (block > 1 && (choices & 256) != 0)
+            m = 1 + m % 16, n = 48 + n % 100, k = 46 + k % 500, batch = 1 + batch % 3;
         k = round_up(k, block);
         const Matrices a(random, a_type, batch, m, k, (choices & 1) != 0);
         Matrices b(random, b_type, batch, k, n, (choices & 2) != 0);
@@ -178,7 +181,8 @@ TEST_CASE("every CPU kernel is exact on integers at each level of blocking, and 
                 if (Table::refusal(row, problem) != nullptr) continue;
                 ++runs[row.name];
                 c.restore();
-                run_row(row, problem, random() % 4 == 0 ? *row.variant.host : kCramped, pools[random() % 2]);
+                run_row(row, problem, per_row() % 4 == 0 ? *row.variant.host : kCramped,
+                        pools[per_row() % 2]);
                 CHECK_MESSAGE(same_values(c.bytes(), right, c_type), row.name, " on turn ", turn, ": ", batch,
                               "x", m, "x", n, "x", k);
             }
