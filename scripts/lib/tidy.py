@@ -63,7 +63,8 @@ def flags_for(source: Path, known: dict[Path, list[str]]) -> list[str] | None:
     alike = [path for path in known if path.suffix == source.suffix]
     if not alike:
         return None
-    return known[max(alike, key=lambda path: len(Path(os.path.commonpath([path, source])).parts))]
+    nearest = max(alike, key=lambda path: len(Path(os.path.commonpath([path, source])).parts))
+    return [*known[nearest], f"-I{Path('include').resolve()}"]
 
 
 def tidy(source: Path, known: dict[Path, list[str]]) -> bool:
