@@ -16,8 +16,11 @@ ProductOptions checked_options(bmm_stream* stream, const Call& call, const bmm_m
     return read_product_options(*stream, options);
 }
 
-bmm_status gemm_ex(const char* name, bmm_stream* stream, const GemmCall& call,
-                   const bmm_matmul_options* options) {
+bmm_status gemm_ex(const char* name, bmm_stream* stream, bmm_layout layout, bmm_transpose trans_a,
+                   bmm_transpose trans_b, int64_t m, int64_t n, int64_t k, double alpha, const BlasMatrix& a,
+                   const BlasMatrix& b, double beta, const BlasMatrix& c, int64_t batch,
+                   Addressing addressing, const bmm_matmul_options* options) {
+    const GemmCall call{layout, trans_a, trans_b, m, n, k, {alpha, 0}, {beta, 0}, a, b, c, batch, addressing};
     return guarded(name, [&] {
         const ProductOptions checked = checked_options(stream, call, options);
         gemm(*stream, call, checked);
@@ -51,22 +54,9 @@ bmm_status bmm_gemm_strided_batched_ex(bmm_stream* stream, bmm_layout layout, bm
                                        const void* b, bmm_dtype b_type, int64_t ldb, int64_t stride_b,
                                        double beta, void* c, bmm_dtype c_type, int64_t ldc, int64_t stride_c,
                                        int64_t batch, const bmm_matmul_options* options) {
-    const BlasMatrix left{a, a_type, lda, stride_a}, right{b, b_type, ldb, stride_b},
-        result{c, c_type, ldc, stride_c};
-    const GemmCall call{layout,
-                        trans_a,
-                        trans_b,
-                        m,
-                        n,
-                        k,
-                        {alpha, 0},
-                        {beta, 0},
-                        left,
-                        right,
-                        result,
-                        batch,
-                        Addressing::kStrided};
-    return gemm_ex(__func__, stream, call, options);
+    return gemm_ex(__func__, stream, layout, trans_a, trans_b, m, n, k, alpha, {a, a_type, lda, stride_a},
+                   {b, b_type, ldb, stride_b}, beta, {c, c_type, ldc, stride_c}, batch, Addressing::kStrided,
+                   options);
 }
 
 bmm_status bmm_gemm_batched_ex(bmm_stream* stream, bmm_layout layout, bmm_transpose trans_a,
@@ -74,21 +64,8 @@ bmm_status bmm_gemm_batched_ex(bmm_stream* stream, bmm_layout layout, bmm_transp
                                const void* const* a, bmm_dtype a_type, int64_t lda, const void* const* b,
                                bmm_dtype b_type, int64_t ldb, double beta, void* const* c, bmm_dtype c_type,
                                int64_t ldc, int64_t batch, const bmm_matmul_options* options) {
-    const BlasMatrix left{a, a_type, lda, 1}, right{b, b_type, ldb, 1}, result{c, c_type, ldc, 1};
-    const GemmCall call{layout,
-                        trans_a,
-                        trans_b,
-                        m,
-                        n,
-                        k,
-                        {alpha, 0},
-                        {beta, 0},
-                        left,
-                        right,
-                        result,
-                        batch,
-                        Addressing::kPointerArray};
-    return gemm_ex(__func__, stream, call, options);
+    return gemm_ex(__func__, stream, layout, trans_a, trans_b, m, n, k, alpha, {a, a_type, lda, 1},
+                   {b, b_type, ldb, 1}, beta, {c, c_type, ldc, 1}, batch, Addressing::kPointerArray, options);
 }
 
 bmm_status bmm_gemm_grouped_ex(bmm_stream* stream, bmm_layout layout, const bmm_gemm_group* groups,

@@ -152,23 +152,21 @@ const char* launch_cublas(const Problem& problem, int32_t /*pieces*/, Queue& que
     // The sizes that cuBLAS's manual recommends. A workspace per call also keeps its bits repeatable across
     // streams.
     const size_t workspace_bytes = on.gpu().properties.architecture >= 90 ? kMostScratchBytes : 4 << 20;
-    std::optional<CublasLibrary::Handle> lent;
-    std::optional<Scratch> scratch;
+    std::optional<CublasLibrary::Handle> handle;
+    std::optional<Scratch> workspace;
     try {
-        lent.emplace(library, on.gpu().ordinal);
-        scratch.emplace(queue, workspace_bytes);
+        handle.emplace(library, on.gpu().ordinal);
+        workspace.emplace(queue, workspace_bytes);
     } catch (const Error& error) {
         if (error.status() != BMM_ERROR_OUT_OF_MEMORY) throw;
         return "the GPU has too little free memory for cuBLAS";
     }
-    const CublasLibrary::Handle& handle = *lent;
-    const Scratch& workspace = *scratch;
-    library.check(library.set_math_mode(handle.get(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+    library.check(library.set_math_mode(handle->get(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
                   "cublasSetMathMode");
-    library.check(library.set_stream(handle.get(), on.stream()), "cublasSetStream");
-    library.check(library.set_workspace(handle.get(), workspace.data(), workspace_bytes),
+    library.check(library.set_stream(handle->get(), on.stream()), "cublasSetStream");
+    library.check(library.set_workspace(handle->get(), workspace->data(), workspace_bytes),
                   "cublasSetWorkspace");
-    const cublasStatus_t status = call_gemm(library, handle.get(), problem);
+    const cublasStatus_t status = call_gemm(library, handle->get(), problem);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH)
         return "cuBLAS does not support this call";
     library.check(status,
