@@ -8,15 +8,26 @@
 
 namespace bmm {
 
+enum class AtFork {
+    kWait,     // for the holder, so that the child finds what the mutex guards in one piece
+    kGoAhead,  // for a mutex that is held across the program's own code, which may wait for the fork
+};
+
 // One mutex for each Tag. It is never destroyed, so it also works during exit.
-template <class Tag>
+template <class Tag, AtFork kAtFork = AtFork::kWait>
 std::recursive_mutex& fork_safe_mutex() {
     alignas(std::recursive_mutex) static char storage[sizeof(std::recursive_mutex)];
     static auto* const mutex = [] {
-        pthread_atfork([] { fork_safe_mutex<Tag>().lock(); }, [] { fork_safe_mutex<Tag>().unlock(); },
-                       // The child's thread has a new id, so it cannot unlock; it starts afresh.
-                       [] { new (storage) std::recursive_mutex; });
-        return new (storage) std::recursive_mutex;
+        auto* const made = new (storage) std::recursive_mutex;
+        // The child's thread has a new id, so it cannot unlock; it starts afresh.
+        const auto renew = [] { new (storage) std::recursive_mutex; };
+        if constexpr (kAtFork == AtFork::kWait) {
+            pthread_atfork([] { fork_safe_mutex<Tag>().lock(); }, [] { fork_safe_mutex<Tag>().unlock(); },
+                           renew);
+        } else {
+            pthread_atfork(nullptr, nullptr, renew);
+        }
+        return made;
     }();
     return *mutex;
 }

@@ -1,13 +1,11 @@
 #include "core/log.hpp"
 
-#include <pthread.h>
 #include <spdlog/details/null_mutex.h>
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include <mutex>
-#include <new>
+#include "core/fork_safe_mutex.hpp"
 
 namespace bmm {
 namespace {
@@ -16,19 +14,11 @@ namespace {
 LogCallback callback = nullptr;
 void* callback_user = nullptr;
 bool level_is_from_program = false;
-bool is_logging = false;
 
-// It is held across the program's callback, so fork must not wait for it: the child starts afresh instead.
+thread_local bool is_logging = false;
+
 std::recursive_mutex& log_mutex() {
-    alignas(std::recursive_mutex) static char storage[sizeof(std::recursive_mutex)];
-    static auto* const mutex = [] {
-        pthread_atfork(nullptr, nullptr, [] {
-            new (storage) std::recursive_mutex;
-            is_logging = false;
-        });
-        return new (storage) std::recursive_mutex;
-    }();
-    return *mutex;
+    return fork_safe_mutex<LogCallback, AtFork::kGoAhead>();
 }
 
 // spdlog counts from debug = 1 up to err = 4, and libbmm the other way round.
@@ -62,9 +52,8 @@ spdlog::logger& logger() {
 }  // namespace
 
 void log(bmm_log_level level, std::string_view message) noexcept {
-    if (!log_enabled(level)) return;
+    if (!log_enabled(level) || is_logging) return;  // the callback may call libbmm
     const std::lock_guard lock(log_mutex());
-    if (is_logging) return;  // the callback called libbmm
     is_logging = true;
     try {
         logger().log(static_cast<spdlog::level::level_enum>(kLevelSum - level),
