@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <fstream>
 #include <sstream>
 #include <thread>
@@ -14,8 +15,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A plain stream would pass off a lack of memory as a missing or shorter file.
+std::ifstream open_file(const fs::path& path) {
+    std::ifstream file(path);
+    if (!file && errno == ENOMEM) throw std::bad_alloc();
+    if (file.peek() == std::char_traits<char>::eof()) file.clear(std::ios::failbit);
+    file.exceptions(std::ios::badbit);
+    return file;
+}
+
 std::string processor_name() {
-    std::ifstream info("/proc/cpuinfo");
+    std::ifstream info = open_file("/proc/cpuinfo");
     std::string part = "CPU";
     for (std::string line; std::getline(info, line);) {
         const size_t value = line.find(": ");
@@ -33,9 +43,9 @@ DeviceProperties read_properties() {
         int level = 0;
         int64_t kibibytes = 0;
         std::string type;
-        if (!(std::ifstream(folder + "/level") >> level)) return properties;
-        std::ifstream(folder + "/type") >> type;
-        std::ifstream(folder + "/size") >> kibibytes;
+        if (!(open_file(folder + "/level") >> level)) return properties;
+        open_file(folder + "/type") >> type;
+        open_file(folder + "/size") >> kibibytes;
         if (type == "Instruction" || kibibytes <= 0) continue;
         if (level == 1) properties.l1_bytes = kibibytes << 10;
         if (level == 2) properties.l2_bytes = kibibytes << 10;
@@ -58,9 +68,9 @@ int64_t tighter(int64_t first, int64_t second) {
 // "max" and -1, which mean no quota, both give 0.
 int64_t quota_in(const fs::path& folder) {
     int64_t quota = 0, period = 0;
-    if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
-        std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
-        std::ifstream(folder / "cpu.cfs_period_us") >> period;
+    if (!(open_file(folder / "cpu.max") >> quota >> period)) {
+        open_file(folder / "cpu.cfs_quota_us") >> quota;
+        open_file(folder / "cpu.cfs_period_us") >> period;
     }
     return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
 }
@@ -71,7 +81,7 @@ bool lists_cpu(const std::string& comma_separated) {
 
 // This process's place in the v2 hierarchy, or in v1's cpu hierarchy.
 fs::path own_cgroup(const fs::path& root, bool version2) {
-    std::ifstream file(root / "proc/self/cgroup");
+    std::ifstream file = open_file(root / "proc/self/cgroup");
     for (std::string id, controllers, path;
          std::getline(file, id, ':') && std::getline(file, controllers, ':') && std::getline(file, path);) {
         if (version2 ? controllers.empty() : lists_cpu(controllers)) return path;
@@ -88,9 +98,10 @@ const DeviceProperties& host_properties() {
 
 int64_t cgroup_cpu_limit(const fs::path& root) {
     int64_t limit = 0;
-    std::ifstream mounts(root / "proc/self/mountinfo");
+    std::ifstream mounts = open_file(root / "proc/self/mountinfo");
     for (std::string line; std::getline(mounts, line);) {
         std::istringstream fields(line);
+        fields.exceptions(std::ios::badbit);
         std::string skipped, mounted_group, mount_point, type, options;
         fields >> skipped >> skipped >> skipped >> mounted_group >> mount_point;
         while (fields >> skipped && skipped != "-") continue;

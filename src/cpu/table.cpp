@@ -147,7 +147,10 @@ Table::Table(size_t set_index) : isa_(*kBuiltSets[set_index]) {
 
 const Table& Table::of(const InstructionSet& isa) {
     static const bool built = [] {
-        for (size_t set = 0; set < kSetCount; ++set) tables[set] = new Table(set);
+        // If one throws, the next call goes on from there.
+        for (size_t set = 0; set < kSetCount; ++set) {
+            if (tables[set] == nullptr) tables[set] = new Table(set);
+        }
         return true;
     }();
     static_cast<void>(built);

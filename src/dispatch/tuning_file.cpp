@@ -8,6 +8,7 @@
 #include <climits>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <system_error>
 
 #include "core/fail.hpp"
@@ -67,6 +68,7 @@ std::string read_text(const std::string& path) {
 // The parser's own callback could refuse deep nesting too, but it makes parsing quadratic.
 struct DepthLimit final : nlohmann::json_sax<json> {
     int depth = 0;
+    std::string syntax_error;
     bool start_object(size_t /*size*/) override { return ++depth <= kMostDepth; }
     bool start_array(size_t /*size*/) override { return ++depth <= kMostDepth; }
     bool end_object() override { return --depth >= 0; }
@@ -79,17 +81,42 @@ struct DepthLimit final : nlohmann::json_sax<json> {
     bool string(string_t& /*value*/) override { return true; }
     bool binary(binary_t& /*value*/) override { return true; }
     bool key(string_t& /*name*/) override { return true; }
-    bool parse_error(size_t /*at*/, const std::string& /*token*/, const json::exception& /*error*/) override {
+    bool parse_error(size_t /*at*/, const std::string& /*token*/, const json::exception& error) override {
+        syntax_error = error.what();
         return false;
     }
 };
 
+// json's destructor allocates for any container that is not empty, so without memory it would end the
+// process. Hence every container lives in a Document, which empties them from the leaves up, and none is ever
+// copied.
+struct Document {
+    json root;
+
+    ~Document() { empty(root); }  // NOLINT(bugprone-exception-escape): a container's iterators do not throw
+    static void empty(json& value) {
+        if (!value.is_structured()) return;
+        for (json& child : value) empty(child);
+        value.clear();
+    }
+};
+
+// Made if absent. Indexing a null would make it too, but leaves it broken if memory runs out.
+json& object_in(json& parent, const std::string& name) {
+    json& child = parent[name];
+    if (child.is_null()) child = json::object();
+    return child;
+}
+
+const json& member(const json& parent, const char* name, const json& absent) {
+    const auto found = parent.find(name);
+    return found != parent.end() ? *found : absent;  // NOLINT(bugprone-return-const-ref-from-parameter)
+}
+
 TunedKernel entry_from(const json& entry, const std::string& signature, const std::string& path) {
-    const auto field = [&](const char* name, const json& absent) {
-        return entry.is_object() ? entry.value(name, absent) : json();
-    };
-    const json kernel = field("kernel", nullptr), split_k = field("split_k", 0U),
-               microseconds = field("microseconds", 0);
+    const json zero = 0U;
+    const json &kernel = member(entry, "kernel", zero), &split_k = member(entry, "split_k", zero),
+               &microseconds = member(entry, "microseconds", zero);
     if (!kernel.is_string() || !split_k.is_number_unsigned() || split_k > INT32_MAX ||
         !microseconds.is_number()) {
         fail_file(
@@ -102,38 +129,37 @@ TunedKernel entry_from(const json& entry, const std::string& signature, const st
     return {kernel.get<std::string>(), split_k.get<int64_t>(), microseconds.get<double>()};
 }
 
-// The whole document, checked.
-json parse(std::string_view text, const std::string& path) {
-    if (text.empty()) return {{"format", kFormat}, {"devices", json::object()}};
-    if (DepthLimit limit; !json::sax_parse(text, &limit) && limit.depth > kMostDepth) {
-        fail_file(path, fmt::format("is nested more than {} deep", kMostDepth));
+// Reads and checks the whole document, and returns its "devices".
+json& parse(std::string_view text, const std::string& path, Document& document) {
+    std::istringstream stream(text.empty() ? fmt::format(R"({{"format": {}, "devices": {{}}}})", kFormat)
+                                           : std::string(text));
+    if (DepthLimit limit; !json::sax_parse(stream.view(), &limit)) {
+        fail_file(path, limit.depth > kMostDepth ? fmt::format("is nested more than {} deep", kMostDepth)
+                                                 : "is not JSON in UTF-8: " + limit.syntax_error);
     }
-    json document;
-    try {
-        document = json::parse(text);
-    } catch (const json::exception& error) {
-        fail_file(path, fmt::format("is not JSON in UTF-8: {}", error.what()));
-    }
-    const json format = document.is_object() ? document.value("format", json()) : json();
+    stream >> document.root;  // unlike json::parse, it builds in place
+    const json null;
+    const json& format = member(document.root, "format", null);
     if (!format.is_number_unsigned() || format == 0)
         fail_file(path, R"(is damaged: it needs a whole "format" number from 1)");
     if (format != kFormat) {
         fail_file(path, fmt::format("has format {}, but this libbmm reads up to {}", format.dump(), kFormat),
                   BMM_ERROR_UNSUPPORTED);
     }
-    if (!document["devices"].is_object()) fail_file(path, R"(is damaged: "devices" must be an object)");
-    for (const auto& [model, entries] : document["devices"].items()) {
+    json& devices = document.root["devices"];
+    if (!devices.is_object()) fail_file(path, R"(is damaged: "devices" must be an object)");
+    for (const auto& [model, entries] : devices.items()) {
         if (!entries.is_object())
             fail_file(path, fmt::format(R"(is damaged: device "{:.200}" must be an object)", model));
         for (const auto& [signature, entry] : entries.items()) entry_from(entry, signature, path);
     }
-    return document;
+    return devices;
 }
 
 TunedKernels entries_of(std::string_view text, const std::string& path, const std::string& model) {
-    json document = parse(text, path);
+    Document document;
     TunedKernels entries;
-    for (const auto& [signature, entry] : document["devices"][model].items())
+    for (const auto& [signature, entry] : object_in(parse(text, path, document), model).items())
         entries[signature] = entry_from(entry, signature, path);
     return entries;
 }
@@ -175,18 +201,23 @@ void merge_into_tuning_file(const std::string& path, const std::string& model, c
     std::error_code error;
     const std::filesystem::path target =
         std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+    if (error == std::errc::not_enough_memory) throw std::bad_alloc();
     if (error) fail_file(path, "cannot be written: " + error.message());
     // The file itself is replaced, so the lock is on its folder.
     const Descriptor folder(target.parent_path(), O_RDONLY | O_DIRECTORY);
     if (folder.number() < 0) fail_system(path, "written");
     if (TEMP_FAILURE_RETRY(flock(folder.number(), LOCK_EX)) != 0) fail_system(path, "locked");
 
-    json document = parse(read_text(path), path);
+    Document document;
+    json& devices = parse(read_text(path), path, document);
     for (const auto& [signature, entry] : entries) {
-        document["devices"][model][signature] = {
-            {"kernel", entry.kernel}, {"split_k", entry.split_k}, {"microseconds", entry.microseconds}};
+        json& saved = object_in(object_in(devices, model), signature);
+        Document::empty(saved);
+        saved["kernel"] = entry.kernel;
+        saved["split_k"] = entry.split_k;
+        saved["microseconds"] = entry.microseconds;
     }
-    const std::string text = document.dump(1) + "\n";
+    const std::string text = document.root.dump(1) + "\n";
     if (std::ssize(text) > kMostBytes)
         fail_file(path, fmt::format("would have {} bytes, but the limit is 16 MB", text.size()));
     replace_atomically(target, text, path);
