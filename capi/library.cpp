@@ -59,6 +59,8 @@ int64_t bmm_device_count(void) {
 const char* bmm_device_name(int64_t index) {
     return guarded_get(__func__, [&]() -> const char* {
         if (index == 0) return "cpu";  // without starting CUDA
-        return index > 0 && index < std::ssize(device_names()) ? device_names()[index].c_str() : nullptr;
+        if (index < 0) return nullptr;
+        const std::span<const std::string> names = device_names();
+        return index < std::ssize(names) ? names[index].c_str() : nullptr;
     });
 }

@@ -1,7 +1,7 @@
 #include "shim.hpp"
 
 #include <cstdio>
-#include <system_error>
+#include <cstring>
 
 #include "core/log.hpp"
 
@@ -31,9 +31,6 @@ bmm_status report_current_exception(const char* call) noexcept {
         return report(call, BMM_ERROR_OUT_OF_MEMORY, "the host is out of memory");
     } catch (const std::length_error&) {
         return report(call, BMM_ERROR_OUT_OF_MEMORY, "the host is out of memory");
-    } catch (const std::system_error& error) {
-        const bool is_shortage = error.code() == std::errc::resource_unavailable_try_again;
-        return report(call, is_shortage ? BMM_ERROR_OUT_OF_MEMORY : BMM_ERROR_INTERNAL, error.what());
     } catch (const std::exception& error) {
         return report(call, BMM_ERROR_INTERNAL, error.what());
     } catch (...) {

@@ -12,11 +12,14 @@ static_assert(sizeof(static_cast<CublasLibrary::GemmStrided>(&cublasGemmStridedB
 static_assert(sizeof(static_cast<CublasLibrary::GemmArrays>(&cublasGemmBatchedEx)) != 0);
 
 CublasLibrary& CublasLibrary::get(const std::string& path) {
-    const std::lock_guard lock(fork_safe_mutex<CublasLibrary>());
+    std::unique_lock lock(fork_safe_mutex<CublasLibrary>());
     static auto& libraries = *new std::map<std::string, CublasLibrary*>;
-    CublasLibrary*& library = libraries[path];
-    if (library == nullptr) library = new CublasLibrary(path);
-    return *library;
+    CublasLibrary*& slot = libraries[path];
+    if (slot != nullptr) return *slot;
+    CublasLibrary& library = *(slot = new CublasLibrary(path));
+    lock.unlock();  // another thread's log callback may be waiting for it
+    if (const char* failure = library.failure()) log(BMM_LOG_WARNING, failure);
+    return library;
 }
 
 CublasLibrary::CublasLibrary(const std::string& path) {
@@ -35,7 +38,6 @@ CublasLibrary::CublasLibrary(const std::string& path) {
     const char* const cause = dlerror();
     failure_ = fmt::format("cuBLAS cannot be loaded ({}); BMM_CUBLAS can give its path",
                            cause != nullptr ? cause : file);
-    log(BMM_LOG_WARNING, failure_);
 }
 
 void CublasLibrary::check(cublasStatus_t status, const char* call) const {

@@ -62,7 +62,9 @@ public:
     void drain() noexcept override {
         gpu_.clean_up([] {
             void* token = nullptr;
-            return cudaMalloc(&token, 1) == cudaSuccess ? cudaFree(token) : cudaDeviceSynchronize();
+            if (cudaMalloc(&token, 1) == cudaSuccess) return cudaFree(token);
+            cudaGetLastError();
+            return cudaDeviceSynchronize();
         });
     }
 

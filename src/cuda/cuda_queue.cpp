@@ -32,6 +32,12 @@ private:
     }
 };
 
+bool has_faulted(cudaStream_t stream) {
+    const cudaError_t result = cudaStreamQuery(stream);
+    cudaGetLastError();
+    return result != cudaSuccess && result != cudaErrorNotReady;
+}
+
 }  // namespace
 
 CudaQueue::CudaQueue(Gpu& gpu, const std::string& cublas_path, std::optional<cudaStream_t> stream)
@@ -152,8 +158,9 @@ void CudaQueue::notify(DoneCallback done, void* user) {
         request.marker = std::make_unique<CudaMarker>(gpu_, cudaEventBlockingSync | cudaEventDisableTiming);
         request.marker->record(*this);
     } catch (const Error& error) {
-        // After a device fault every CUDA call fails, and that is what the callback is there to hear.
-        if (error.status() != BMM_ERROR_DEVICE) throw;
+        // After a device fault every CUDA call fails, and that is what the callback is there to hear. After
+        // any other failure the work goes on, and the callback must not be told that it is over.
+        if (error.status() != BMM_ERROR_DEVICE || !has_faulted(stream_)) throw;
         request.earlier_fault = error.what();
     }
     notifier_->add(std::move(request));

@@ -48,6 +48,7 @@ Driver fetch_driver() {
     };
     fetch("cuDeviceGet", driver.device_get);
     fetch("cuDevicePrimaryCtxRetain", driver.retain_primary_context);
+    fetch("cuDevicePrimaryCtxRelease", driver.release_primary_context);
     fetch("cuCtxGetCurrent", driver.current_context);
     fetch("cuCtxPushCurrent", driver.push_context);
     fetch("cuCtxPopCurrent", driver.pop_context);
@@ -151,6 +152,15 @@ Gpu::Gpu(int gpu_ordinal) : ordinal(gpu_ordinal), driver(fetch_driver()) {
     CUdevice device = 0;
     check(driver.device_get(&device, ordinal), "cuDeviceGet");
     check(driver.retain_primary_context(&context, device), "cuDevicePrimaryCtxRetain");
+    try {
+        set_up();
+    } catch (...) {
+        driver.release_primary_context(device);  // a context takes hundreds of megabytes
+        throw;
+    }
+}
+
+void Gpu::set_up() {
     const Scope scope(*this);
     const BesideCapture beside_capture;
     properties = read_properties(ordinal);

@@ -20,6 +20,7 @@ void check(CUresult result, const char* call);
 struct Driver {
     decltype(&cuDeviceGet) device_get;
     decltype(&cuDevicePrimaryCtxRetain) retain_primary_context;
+    decltype(&cuDevicePrimaryCtxRelease) release_primary_context;
     decltype(&cuCtxGetCurrent) current_context;
     decltype(&cuCtxPushCurrent) push_context;
     decltype(&cuCtxPopCurrent) pop_context;
@@ -63,14 +64,17 @@ public:
     };
 
     // Runs CUDA calls that free something. Nobody can be told of a failure, and at exit or after a fork one
-    // is normal.
+    // is normal. Only getting to the calls is tried twice, since a failed one may have had its effect.
     template <class Release>
     void clean_up(Release release) const noexcept {
-        try {
-            const Scope scope(*this);
-            const BesideCapture beside_capture;
-            if (release() != cudaSuccess) cudaGetLastError();
-        } catch (...) {  // NOLINT(bugprone-empty-catch)
+        for (int tries = 0; tries < 2; ++tries) {
+            try {
+                const Scope scope(*this);
+                const BesideCapture beside_capture;
+                if (release() != cudaSuccess) cudaGetLastError();
+                return;
+            } catch (...) {  // NOLINT(bugprone-empty-catch)
+            }
         }
     }
 
@@ -86,6 +90,7 @@ public:
 
 private:
     explicit Gpu(int gpu_ordinal);
+    void set_up();
 
     std::mutex mutex_;
     std::vector<const void*> enlarged_kernels_;

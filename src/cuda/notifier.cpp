@@ -1,8 +1,9 @@
 #include "cuda/notifier.hpp"
 
+#include <system_error>
 #include <thread>
 
-#include "core/error.hpp"
+#include "core/fail.hpp"
 
 namespace bmm::cuda {
 namespace {
@@ -26,7 +27,11 @@ void answer(Notifier::Request request) {
 void Notifier::add(Request request) {
     const std::lock_guard lock(mutex_);
     if (!has_thread_) {
-        std::thread([self = shared_from_this()] { self->serve(); }).detach();
+        try {
+            std::thread([self = shared_from_this()] { self->serve(); }).detach();
+        } catch (const std::system_error& error) {
+            fail(BMM_ERROR_OUT_OF_MEMORY, "the thread that runs `done` cannot start: {}", error.what());
+        }
         has_thread_ = true;
     }
     requests_.push_back(std::move(request));

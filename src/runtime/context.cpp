@@ -66,12 +66,16 @@ ContextHold hold(bmm_context& context) {
 }
 
 std::span<const std::string> device_names() {
-    static const auto* const names = [] {
-        auto listed = std::make_unique<std::vector<std::string>>(1, name_of_device(Device::kCpu));
-        for (const int ordinal : cuda::usable_ordinals()) listed->push_back(name_of_device(ordinal));
-        return listed.release();
-    }();
-    return *names;
+    using Names = std::vector<std::string>;
+    static const auto* const cpu_alone = new Names{name_of_device(Device::kCpu)};
+    // Kept only once it has a GPU, since whatever hid them may pass.
+    static std::atomic<const Names*> with_gpus{nullptr};
+    const Names* known = with_gpus.load();
+    if (known != nullptr) return *known;
+    auto listed = std::make_unique<Names>(*cpu_alone);
+    for (const int ordinal : cuda::usable_ordinals()) listed->push_back(name_of_device(ordinal));
+    if (listed->size() == 1) return *cpu_alone;
+    return with_gpus.compare_exchange_strong(known, listed.get()) ? *listed.release() : *known;
 }
 
 ContextHold create_context(const char* device, const bmm_context_options* given) {
