@@ -58,16 +58,20 @@ typedef struct bmm_sim_usage {
     uint64_t allocations;      /* allocation calls that succeeded */
     uint64_t live_bytes;       /* device, managed and pinned */
     uint64_t live_streams, live_events, live_pools, live_cublas_handles;
+    uint64_t context_retains; /* of primary contexts */
+    uint64_t thread_contexts; /* the height of this thread's stack of contexts */
 } bmm_sim_usage;
 
 void bmm_sim_get_usage(bmm_sim_usage* usage);
 
 /* Makes the nth call from now (1 is the next) of the runtime, driver or cuBLAS function `name` do nothing and
  * return `error`; 0 picks that interface's out-of-memory error. A null name counts every call except those
- * that release or restore something, which no caller could recover from. */
+ * that release or restore something, and BMM_SIM_RELEASES counts only those. cudaErrorIllegalAddress stands
+ * for a fault on the device just before that call, and so is sticky. */
 void bmm_sim_fail_call(const char* name, int nth, int error);
+#define BMM_SIM_RELEASES "releases"
 
-/* Whether the failure planned by bmm_sim_fail_call has yet to happen. */
+/* What is left of the `nth` given to bmm_sim_fail_call: 0 once the failure has happened. */
 int bmm_sim_failure_pending(void);
 
 /* The registered kernels that have not run in this process, one name a line. */

@@ -133,6 +133,8 @@ void bmm_sim_get_usage(bmm_sim_usage* usage) {
     const std::lock_guard guard(runtime().lock);
     *usage = runtime().usage;
     usage->live_bytes = memory().live_bytes();
+    for (const CUctx_st& context : runtime().contexts) usage->context_retains += context.retains;
+    usage->thread_contexts = this_thread().contexts.size();
 }
 
 void bmm_sim_fail_call(const char* name, int nth, int error) {
@@ -142,7 +144,7 @@ void bmm_sim_fail_call(const char* name, int nth, int error) {
 
 int bmm_sim_failure_pending() {
     const std::lock_guard guard(runtime().lock);
-    return runtime().failure.countdown > 0 ? 1 : 0;
+    return runtime().failure.countdown;
 }
 
 const char* bmm_sim_unrun_kernels() {

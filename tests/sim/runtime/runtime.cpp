@@ -28,8 +28,11 @@ void initialise(Runtime& state) {
 void apply_planned_failure(const char* name, unsigned traits) {
     Runtime::PlannedFailure& failure = runtime().failure;
     if (failure.countdown <= 0) return;
-    const bool counts = failure.name.empty() ? (traits & kReleases) == 0 : failure.name == name;
-    if (counts && --failure.countdown == 0) throw InjectedFailure{failure.error};
+    const bool counts =
+        failure.name == name || failure.name == ((traits & kReleases) != 0 ? BMM_SIM_RELEASES : "");
+    if (!counts || --failure.countdown > 0) return;
+    if (failure.error != cudaErrorIllegalAddress) throw InjectedFailure{failure.error};
+    runtime().sticky_error = cudaErrorIllegalAddress;
 }
 
 struct ErrorText {

@@ -53,7 +53,7 @@ void require_device(int device);
 enum CallTraits : unsigned {
     kOrdinary = 0,
     kQuery = 1,     // needs no context, and works after a fault
-    kReleases = 2,  // gives something back, so it is never picked to fail unless by name
+    kReleases = 2,  // gives something back, so a failure must be aimed at it
 };
 
 // Thrown for a failure that a test planned; 0 stands for running out of memory.
