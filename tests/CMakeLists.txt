@@ -21,3 +21,4 @@ endif()
 
 add_subdirectory(unit)
 add_subdirectory(conformance)
+add_subdirectory(safety)

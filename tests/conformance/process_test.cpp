@@ -1,4 +1,5 @@
 // Life inside someone else's process: threads, fork, exit and dlclose.
+#include <dlfcn.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -34,11 +35,9 @@ int64_t thread_count() {
 }
 
 // Sanitizers hold on to freed memory, and cannot follow threads through a fork.
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
-constexpr bool kSanitized = true;
-#else
-constexpr bool kSanitized = false;
-#endif
+bool is_sanitized() {
+    return dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") != nullptr;
+}
 
 int64_t peak_kilobytes() {
     rusage usage{};
@@ -116,7 +115,7 @@ TEST_SUITE_BEGIN("process" * unless_one_kernel());
 
 TEST_CASE("a thousand short threads leave memory flat") {
     if (cpu_under_test() == nullptr) return;
-    if (kSanitized) return skip("a sanitizer keeps freed memory");
+    if (is_sanitized()) return skip("a sanitizer keeps freed memory");
     if (!in_fresh_process()) return;
     const Product product(*cpu_under_test(), {.m = 100, .n = 100, .k = 100});
     const auto run_threads = [&](int count) {
@@ -130,7 +129,7 @@ TEST_CASE("a thousand short threads leave memory flat") {
 
 TEST_CASE("broadcasting copies nothing, and a product needs at most 8 MB a thread") {
     if (cpu_under_test() == nullptr) return;
-    if (kSanitized) return skip("a sanitizer adds memory of its own");
+    if (is_sanitized()) return skip("a sanitizer adds memory of its own");
     if (!in_fresh_process()) return;
     const Device device("cpu", {.threads = 2});
     const Tensor a = device.filled(BMM_F32, {2048, 3072}, 1), b = device.filled(BMM_F32, {3, 2, 3072, 40}, 1);
@@ -143,7 +142,7 @@ TEST_CASE("broadcasting copies nothing, and a product needs at most 8 MB a threa
 
 TEST_CASE("small CPU products neither lock nor allocate") {
     if (cpu_under_test() == nullptr) return;
-    if (kSanitized) return skip("a sanitizer has its own allocator");
+    if (is_sanitized()) return skip("a sanitizer has its own allocator");
     const Finished finished = run_program({BMM_SMALL_PRODUCTS_PROGRAM});
     CHECK_EQ(finished.output, "0 allocations, 0 locks\n");
     CHECK_EQ(finished.status, 0);
@@ -191,7 +190,7 @@ TEST_CASE("by default, only as many threads work as affinity and the cgroup's qu
 
 TEST_CASE("a CPU context works in both processes after a fork, with equal bits") {
     if (cpu_under_test() == nullptr) return;
-    if (kSanitized) return skip("a sanitizer cannot follow threads through a fork");
+    if (is_sanitized()) return skip("a sanitizer cannot follow threads through a fork");
     if (!in_fresh_process()) return;
     const Device device("cpu", {.threads = 4});
     const Product product(device, {.m = 256, .n = 256, .k = 256});
@@ -213,7 +212,7 @@ TEST_CASE("a CPU context works in both processes after a fork, with equal bits")
 }
 
 TEST_CASE("fork does not wait for a log callback on another thread, and the child can log") {
-    if (kSanitized) return skip("a sanitizer cannot follow threads through a fork");
+    if (is_sanitized()) return skip("a sanitizer cannot follow threads through a fork");
     if (!in_fresh_process()) return;
     static std::atomic<int> lines = 0;
     static std::atomic<bool> has_forked = false, was_waited_for = false;
@@ -235,7 +234,7 @@ TEST_CASE("fork does not wait for a log callback on another thread, and the chil
 
 TEST_CASE("after the parent has started CUDA, a child's use of it is an error that names fork") {
     if (!devices().back().is_gpu()) return skip("there is no GPU");
-    if (kSanitized) return skip("a sanitizer cannot follow threads through a fork");
+    if (is_sanitized()) return skip("a sanitizer cannot follow threads through a fork");
     if (!in_fresh_process()) return;
     const auto names_fork = [](bmm_status status) {
         return status != BMM_OK && contains(bmm_last_error(), "fork");
