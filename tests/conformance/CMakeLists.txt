@@ -15,14 +15,17 @@ target_include_directories(bmm-lifetime PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(bmm-lifetime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 add_executable(bmm-small-products programs/small_products.cpp)
 target_link_libraries(bmm-small-products PRIVATE bmm::bmm ${CMAKE_DL_LIBS})
+add_executable(bmm-quota programs/quota.c)
+target_link_libraries(bmm-quota PRIVATE bmm::bmm ${CMAKE_DL_LIBS})
 
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/cuda_test.cpp$")
 add_executable(bmm-conformance ${test_sources})
 target_link_libraries(bmm-conformance PRIVATE bmm_conformance_harness)
-add_dependencies(bmm-conformance bmm-lifetime bmm-small-products)
+add_dependencies(bmm-conformance bmm-lifetime bmm-quota bmm-small-products)
 set_property(SOURCE library_test.cpp process_test.cpp PROPERTY COMPILE_DEFINITIONS
     BMM_LIFETIME_PROGRAM="$<TARGET_FILE:bmm-lifetime>"
+    BMM_QUOTA_PROGRAM="$<TARGET_FILE:bmm-quota>"
     BMM_SMALL_PRODUCTS_PROGRAM="$<TARGET_FILE:bmm-small-products>")
 
 add_test(NAME conformance.cpu COMMAND bmm-conformance --test-suite-exclude=smoke)

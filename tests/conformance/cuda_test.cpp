@@ -259,6 +259,13 @@ TEST_CASE("a graph owns its scratch, and outlives later products and the stream"
     check_outcome(larger, BMM_OK);
 }
 
+TEST_CASE("the per-thread stream can be captured") {
+    const Device device = open_gpu();
+    const Stream stream = wrap(device, cudaStreamPerThread);
+    const Product product(device, {.m = 8, .n = 8, .k = 1024, .split_k = 2});
+    Graph(stream.get(), [&] { CHECK_OK(product.call(stream.get())); }).replay_and_check(product);
+}
+
 TEST_CASE("a captured ragged product reads its offsets when it is replayed") {
     const Device device = open_gpu();
     const Stream stream = device.new_stream();
@@ -378,20 +385,19 @@ TEST_CASE("a device fault is reported by later calls, and a notification still r
     const Tensor tensor = device.zeros(BMM_F32, {1}), c = device.zeros(BMM_F32, {});
     const Tensor too_long = device.wrap(data_of(tensor), BMM_F32, {2}, {1 << 20});
     must(bmm_stream_synchronize(device.stream()));
-    std::promise<std::string> told;
+    std::promise<std::string> told, told_later;
+    const auto tell = [](void* user, bmm_status status, const char* message) {
+        static_cast<std::promise<std::string>*>(user)->set_value(status == BMM_ERROR_DEVICE ? message : "");
+    };
     Gate gate(stream.get());
     CHECK_OK(bmm_matmul(stream.get(), 1, too_long.get(), too_long.get(), 0, c.get(), nullptr));
-    CHECK_OK(bmm_stream_notify(
-        stream.get(),
-        [](void* user, bmm_status status, const char* message) {
-            static_cast<std::promise<std::string>*>(user)->set_value(status == BMM_ERROR_DEVICE ? message
-                                                                                                : "");
-        },
-        &told));
+    must(bmm_stream_notify(stream.get(), tell, &told));
     CHECK_THROWS(gate.open());
     CHECK_NE(told.get_future().get(), "");
     CHECK_FAILS(bmm_stream_synchronize(stream.get()), BMM_ERROR_DEVICE, "bmm_stream_synchronize: ");
     CHECK_FAILS(matmul(device, tensor, tensor, c), BMM_ERROR_DEVICE, "bmm_matmul: ");
+    must(bmm_stream_notify(stream.get(), tell, &told_later));
+    CHECK(contains(told_later.get_future().get(), "cudaErrorIllegalAddress"));
     recover_simulator();
 }
 

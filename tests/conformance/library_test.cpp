@@ -248,6 +248,45 @@ TEST_CASE("a call that fails inside the log callback does not replace the caller
     CHECK_INVALID(bmm_stream_synchronize(nullptr), "bmm_stream_synchronize");
 }
 
+TEST_CASE("an exception from a callback does not cross the boundary") {
+    if (!in_fresh_process()) return;
+    bmm_set_log_callback([](void*, bmm_log_level, const char*) { throw 1; }, nullptr);
+    must(bmm_set_log_level(BMM_LOG_ERROR));
+    CHECK_INVALID(bmm_stream_synchronize(nullptr), "stream is null");
+    const auto done = [](void*, bmm_status, const char*) { throw std::runtime_error("the program's own"); };
+    CHECK_FAILS(bmm_stream_notify(Device("cpu").stream(), done, nullptr), BMM_ERROR_INTERNAL,
+                "program's own");
+}
+
+TEST_CASE("split_k is the most pieces: 1 never splits, and batch-invariant mode ignores it") {
+    if (!in_fresh_process()) return;
+    Log log;
+    must(bmm_set_log_level(BMM_LOG_DEBUG));
+    FOR_EACH_DEVICE(device) {
+        const auto pieces = [&](int64_t wish, bmm_switch invariant) {
+            check(
+                device,
+                {.m = 8, .n = 8, .k = device.scaled(300000, 4096), .invariant = invariant, .split_k = wish});
+            const std::string lines = log.take();
+            const size_t end = lines.find(" pieces of k");
+            return end == std::string::npos ? 1 : std::stoi(lines.substr(lines.rfind(' ', end - 1)));
+        };
+        CHECK_GT(pieces(0, BMM_OFF), 1);
+        CHECK_EQ(pieces(1, BMM_OFF), 1);
+        CHECK_LE(pieces(3, BMM_OFF), 3);
+        CHECK_EQ(pieces(3, BMM_ON), 1);
+    }
+}
+
+TEST_CASE("autotuning times cuBLAS too") {
+    if (!devices().back().is_gpu()) return skip("there is no GPU");
+    if (!in_fresh_process()) return;
+    Log log;
+    must(bmm_set_log_level(BMM_LOG_DEBUG));
+    check(Device(devices().back().name(), {.autotune = BMM_ON}), {.types = all(BMM_C128)});
+    CHECK(contains(log.take(), "tuning: cublas"));
+}
+
 TEST_CASE("without a callback, the log goes to stderr") {
     const Environment info("BMM_LOG", "info");
     const Finished finished = run_program({BMM_LIFETIME_PROGRAM, library_path(), "atexit", "cpu"});

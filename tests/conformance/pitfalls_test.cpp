@@ -1,9 +1,10 @@
 // Products that other matrix libraries have got wrong. Their faults with threads, processes and CUDA graphs
 // are in process_test.cpp and cuda_test.cpp.
+#include <dlfcn.h>
 #include <sys/mman.h>
-#include <cmath>
 
 #include <algorithm>
+#include <cmath>
 
 #include "harness/test.hpp"
 
@@ -22,8 +23,7 @@ void check_last_matrix(const Device& device, int64_t batch, int64_t m, int64_t n
     }
 }
 
-// Addresses of which a test touches only a few pages. Null if there is no room; the simulator would fill them
-// all.
+// Addresses of which a test touches only a few pages. Null if there is no room.
 std::shared_ptr<char> sparse_memory(const Device& device, int64_t bytes) {
     if (!device.is_gpu()) {
         void* mapped =
@@ -31,10 +31,44 @@ std::shared_ptr<char> sparse_memory(const Device& device, int64_t bytes) {
         if (mapped == MAP_FAILED) return nullptr;
         return {static_cast<char*>(mapped), [=](char* start) { munmap(start, bytes); }};
     }
+    if (device.is_simulated()) {  // a tensor would be zeroed, which touches every page
+        void* memory = nullptr;
+        reinterpret_cast<int (*)(void**, size_t)>(dlsym(RTLD_DEFAULT, "cudaMalloc"))(&memory, bytes);
+        return {static_cast<char*>(memory),
+                reinterpret_cast<int (*)(void*)>(dlsym(RTLD_DEFAULT, "cudaFree"))};
+    }
     bmm_tensor* tensor = nullptr;
-    if (device.is_simulated() || bmm_tensor_create(device.stream(), BMM_I8, 1, &bytes, &tensor) != BMM_OK)
-        return nullptr;
+    if (bmm_tensor_create(device.stream(), BMM_I8, 1, &bytes, &tensor) != BMM_OK) return nullptr;
     return {static_cast<char*>(bmm_tensor_data(tensor)), [=](char*) { bmm_tensor_release(tensor); }};
+}
+
+// A, B and C interleave in `memory`, and reach past 2^31 elements along the batch or down the rows. B's
+// strides are those of the others, or with `turns_b` its transpose's.
+void check_far_apart(const Device& device, char* memory, Types types, int64_t size, bool by_rows,
+                     bool turns_b) {
+    constexpr int64_t kFar = int64_t{1} << 31;
+    const Shape strides =
+        by_rows ? Shape{512, kFar / (size - 1) / 64 * 64 + 64, 1} : Shape{kFar + 64, 512, 1};
+    const auto operand = [&](int64_t place, bmm_dtype type, bool turned) {
+        return device.wrap(memory + (place << 18), type, {2, size, size},
+                           turned ? Shape{strides[0], 1, strides[1]} : strides);
+    };
+    const Tensor a = operand(0, types.a, false), b = operand(1, types.b, turns_b),
+                 c = operand(2, types.c, false);
+    must(bmm_tensor_fill(device.stream(), a.get(), 2));
+    must(bmm_tensor_fill(device.stream(), b.get(), 3));
+    std::vector<std::string> kernels = device.kernels();
+    kernels.emplace_back();
+    double alpha = 1;  // another for each kernel, so that an unwritten element shows
+    for (const std::string& kernel : kernels) {
+        const bmm_matmul_options options{.struct_size = sizeof options,
+                                         .kernel = kernel.empty() ? nullptr : kernel.c_str()};
+        const bmm_status status = matmul(device, a, b, c, &options, alpha);
+        if (status == BMM_ERROR_UNSUPPORTED && !kernel.empty()) continue;
+        INFO("kernel ", std::string(bmm_last_kernel()), ", strides ", describe(strides));
+        CHECK_OK(status);
+        CHECK_EQ(device.values(c), Values(2 * size * size, 6 * alpha++ * static_cast<double>(size)));
+    }
 }
 
 // Calls `visit` after the product has run on each kernel that takes it, and on the library's own choice.
@@ -184,20 +218,14 @@ TEST_CASE("offsets may pass 32 bits") {
         if (wants_large(device)) check_last_matrix(device, 8209, 512, 512, 1);
         const std::shared_ptr<char> memory = sparse_memory(device, (int64_t{1} << 33) + (1 << 20));
         if (!memory) {
-            skip("it needs 8 GB of addresses on a real device");
+            skip("it needs 8 GB of addresses");
             continue;
         }
-        for (const int64_t size : {2, 40}) {
-            for (const Shape& strides : {Shape{(int64_t{1} << 31) + 64, 128, 1},
-                                         Shape{128, (int64_t{1} << 31) / (size - 1) / 4 * 4 + 4, 1}}) {
-                const auto operand = [&](int64_t first, double value) {
-                    Tensor tensor = device.wrap(memory.get() + 4 * first, BMM_F32, {2, size, size}, strides);
-                    must(bmm_tensor_fill(device.stream(), tensor.get(), value));
-                    return tensor;
-                };
-                const Tensor a = operand(0, 2), b = operand(40, 3), c = operand(80, kNaN);
-                CHECK_OK(matmul(device, a, b, c));
-                CHECK_EQ(device.values(c), Values(2 * size * size, 6.0 * static_cast<double>(size)));
+        for (const Types types :
+             {all(BMM_F32), Types{BMM_BF16, BMM_BF16, BMM_F32}, Types{BMM_I8, BMM_I8, BMM_F32}}) {
+            for (const int64_t size : {2, 16}) {
+                for (const int way : {0, 1, 2, 3})
+                    check_far_apart(device, memory.get(), types, size, (way & 1) != 0, (way & 2) != 0);
             }
         }
     }

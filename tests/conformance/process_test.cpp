@@ -9,7 +9,6 @@
 #include <atomic>
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 #include <thread>
 
 #include "harness/features.hpp"
@@ -171,12 +170,7 @@ TEST_CASE("a caller does not queue for a busy pool") {
 TEST_CASE("by default, only as many threads work as affinity and the cgroup's quota allow") {
     const Environment unset("BMM_NUM_THREADS", nullptr);
     if (cpu_under_test() == nullptr || !in_fresh_process()) return;
-    double quota = 0, period = 0;
-    if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period) {
-        CHECK_LE(bmm_context_threads(Device("cpu").context()), std::ceil(quota / period));
-    } else {
-        skip("this process has no CPU quota to check against");
-    }
+    CHECK_EQ(run_program({BMM_QUOTA_PROGRAM}).output, "1\n");
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "harness/test.hpp"
+#include "sim/control.h"
 
 namespace conformance {
 namespace {
@@ -124,6 +125,31 @@ TEST_CASE("a GPU refuses host memory that it cannot reach, unless pointer checks
         return;
     }
     skip("there is no GPU");
+}
+
+TEST_CASE(
+    "pointers are checked once for each wrap and raw operand, and wrapping neither allocates nor waits") {
+    const Device& device = devices().back();
+    if (!device.is_simulated()) return skip("only the simulator counts calls");
+    const auto checks_during = [](const std::function<void()>& work) {
+        constexpr int kPlenty = 1000;
+        BMM_SIM_FIND(bmm_sim_fail_call)("cudaPointerGetAttributes", kPlenty, 0);
+        work();
+        const int left = BMM_SIM_FIND(bmm_sim_failure_pending)();
+        recover_simulator();
+        return kPlenty - left;
+    };
+    const Tensor memory = device.zeros(BMM_F32, {1, 1});
+    const Product tensors(device, {}), raw(device, {.form = Form::kGemm});
+    bmm_sim_usage before{}, after{};
+    BMM_SIM_FIND(bmm_sim_get_usage)(&before);
+    CHECK_EQ(checks_during([&] { device.wrap(data_of(memory), BMM_F32, {1}); }), 1);
+    BMM_SIM_FIND(bmm_sim_get_usage)(&after);
+    CHECK_EQ(after.allocations + after.synchronizations, before.allocations + before.synchronizations);
+    CHECK_EQ(checks_during([&] { CHECK_OK(tensors.call()); }), 0);
+    CHECK_EQ(checks_during([&] { CHECK_OK(raw.call()); }), 3);
+    const Device trusting(device.name(), {.pointer_checks = BMM_OFF});
+    CHECK_EQ(checks_during([&] { CHECK_OK(raw.call(trusting.stream())); }), 0);
 }
 
 TEST_CASE("a view counts from its base's first element, and is checked against the storage") {

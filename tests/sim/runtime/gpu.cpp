@@ -10,6 +10,7 @@ namespace sim {
 namespace {
 
 constexpr Gpu kGpus[] = {
+    {"Simulated Tesla V100", 70, 80, 2048, 32, 96 << 10, 96 << 10, 6 << 20, 1530000, 877000, 4096, 16},
     {"Simulated Tesla T4", 75, 40, 1024, 16, 64 << 10, 64 << 10, 4 << 20, 1590000, 5001000, 256, 15},
     {"Simulated NVIDIA A100-SXM4-80GB", 80, 108, 2048, 32, 164 << 10, 163 << 10, 40 << 20, 1410000, 1593000,
      5120, 80},
@@ -47,7 +48,8 @@ Settings read_settings() {
     for (const Gpu& gpu : kGpus) {
         if (variable("BMM_SIM_GPU", "sm_90") == "sm_" + std::to_string(gpu.arch)) read.gpu = gpu;
     }
-    if (read.gpu.name == nullptr) refuse_setting("BMM_SIM_GPU", "sm_75, sm_80, sm_89, sm_90 or sm_120");
+    if (read.gpu.name == nullptr)
+        refuse_setting("BMM_SIM_GPU", "sm_70, sm_75, sm_80, sm_89, sm_90 or sm_120");
     const std::string driver = variable("BMM_SIM_DRIVER", "current");
     if (driver != "current" && driver != "old" && driver != "none")
         refuse_setting("BMM_SIM_DRIVER", "current, old or none");
