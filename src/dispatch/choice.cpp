@@ -32,7 +32,9 @@ std::vector<Plan> Choice::ranked(const Problem& problem) const {
     for (const Kernel& kernel : kernels) {
         if (const Plan plan = plan_for(kernel, problem); plan.kernel != nullptr) plans.push_back(plan);
     }
-    std::ranges::stable_sort(plans, {}, [](const Plan& plan) { return plan.estimate.seconds; });
+    // Equals keep the table's order, as in cheapest().
+    std::ranges::sort(plans, {},
+                      [](const Plan& plan) { return std::pair(plan.estimate.seconds, plan.kernel); });
     return plans;
 }
 
