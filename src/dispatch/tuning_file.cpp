@@ -129,10 +129,20 @@ TunedKernel entry_from(const json& entry, const std::string& signature, const st
     return {kernel.get<std::string>(), split_k.get<int64_t>(), microseconds.get<double>()};
 }
 
+// An editor may leave a byte order mark and a line end in an empty file.
+bool is_blank(std::string_view text) {
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    return text.find_first_not_of(" \t\r\n", text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0) ==
+           text.npos;
+}
+
 // Reads and checks the whole document, and returns its "devices".
 json& parse(std::string_view text, const std::string& path, Document& document) {
-    std::istringstream stream(text.empty() ? fmt::format(R"({{"format": {}, "devices": {{}}}})", kFormat)
-                                           : std::string(text));
+    // The parser would take it for the end, and a save would then drop the rest.
+    if (const size_t at = text.find('\0'); at != text.npos)
+        fail_file(path, fmt::format("is not JSON in UTF-8: byte {} is zero", at));
+    std::istringstream stream(is_blank(text) ? fmt::format(R"({{"format": {}, "devices": {{}}}})", kFormat)
+                                             : std::string(text));
     if (DepthLimit limit; !json::sax_parse(stream.view(), &limit)) {
         fail_file(path, limit.depth > kMostDepth ? fmt::format("is nested more than {} deep", kMostDepth)
                                                  : "is not JSON in UTF-8: " + limit.syntax_error);

@@ -27,6 +27,7 @@ set_property(SOURCE library_test.cpp process_test.cpp PROPERTY COMPILE_DEFINITIO
     BMM_LIFETIME_PROGRAM="$<TARGET_FILE:bmm-lifetime>"
     BMM_QUOTA_PROGRAM="$<TARGET_FILE:bmm-quota>"
     BMM_SMALL_PRODUCTS_PROGRAM="$<TARGET_FILE:bmm-small-products>")
+set_property(SOURCE tuning_test.cpp PROPERTY COMPILE_DEFINITIONS BMM_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 add_test(NAME conformance.cpu COMMAND bmm-conformance --test-suite-exclude=smoke)
 set_tests_properties(conformance.cpu PROPERTIES LABELS cpu ENVIRONMENT BMM_TEST_DEVICES=cpu)

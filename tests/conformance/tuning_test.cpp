@@ -1,11 +1,29 @@
 // Tuning and the tuning file, as a caller sees them. The log tells when kernels are being timed.
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 
 #include "harness/test.hpp"
 
 namespace conformance {
 namespace {
+
+std::string text_of(const std::string& path) {
+    std::ostringstream text;
+    text << std::ifstream(path).rdbuf();
+    return text.str();
+}
+
+std::string replaced(std::string text, const std::string& part, const std::string& by) {
+    for (size_t at = 0; (at = text.find(part, at)) != std::string::npos; at += by.size())
+        text.replace(at, part.size(), by);
+    return text;
+}
 
 // A path in a folder of its own, which is removed at the end of the scope.
 class TuningFile {
@@ -24,10 +42,10 @@ public:
 
     const char* path() const { return path_.c_str(); }
     void write(const std::string& text) const { std::ofstream(path_) << text; }
-    std::string read() const {
-        std::string text;
-        std::getline(std::ifstream(path_), text, '\0');
-        return text;
+    std::string read() const { return text_of(path_); }
+    int64_t files_in_folder() const {
+        using Listing = std::filesystem::directory_iterator;
+        return std::distance(Listing(std::filesystem::path(path_).parent_path()), Listing());
     }
 
 private:
@@ -65,8 +83,7 @@ std::string tuning_that_prefers(const std::string& name, const std::string& kern
     must(Product(device, tunable()).tune());
     const std::string fastest = bmm_last_kernel();
     must(bmm_context_save_tuning(device.context(), file.path()));
-    std::string text = file.read();
-    return text.replace(text.find(fastest), fastest.size(), kernel);
+    return replaced(file.read(), fastest, kernel);
 }
 
 bmm_status open_with(const char* path) {
@@ -74,6 +91,35 @@ bmm_status open_with(const char* path) {
     bmm_context* context = nullptr;
     const bmm_status status = bmm_context_create("cpu", &options, &context);
     bmm_context_release(context);
+    return status;
+}
+
+// A file as release 1.0 writes it, which must never change. It makes the device use generic_f32 for
+// tunable().
+std::string format_1_for(const Device& device) {
+    return replaced(text_of(BMM_FIXTURES "/tuning_format_1.json"), "MODEL",
+                    bmm_context_model(device.context()));
+}
+
+// A context that adds an entry with this key to any file that it saves to.
+Device knowing(const Device& cpu, const std::string& key) {
+    const TuningFile own;
+    own.write(replaced(format_1_for(cpu), "1x(64,64,64)", key));
+    return Device("cpu", {.tuning_file = own.path(), .threads = 1});
+}
+
+// The child's exit status is what `work` returns.
+pid_t start_process(const std::function<bmm_status()>& work) {
+    const pid_t child = fork();
+    REQUIRE_GE(child, 0);
+    if (child != 0) return child;
+    alarm(120);
+    _exit(work());
+}
+
+int outcome_of(pid_t child) {
+    int status = -1;
+    waitpid(child, &status, 0);
     return status;
 }
 
@@ -159,7 +205,8 @@ TEST_CASE("a missing tuning file is empty, and a damaged one is refused by name 
     const std::string whole = tuning_that_prefers("cpu", "any");
     for (const std::string& text :
          {std::string("not JSON"), std::string("[]"), whole.substr(0, whole.size() / 2),
-          std::string(100000, '['), whole + std::string(16 << 20, ' ')}) {
+          std::string(100000, '['), whole + '\0' + whole, replaced(whole, "any", "\xE9"),
+          replaced(whole, "\"any\"", "7"), replaced(whole, "\"split_k\": ", "\"split_k\": -")}) {
         file.write(text);
         CHECK_FAILS(open_with(file.path()), BMM_ERROR_IO, file.path());
         CHECK_FAILS(bmm_context_save_tuning(device.context(), file.path()), BMM_ERROR_IO, file.path());
@@ -167,9 +214,130 @@ TEST_CASE("a missing tuning file is empty, and a damaged one is refused by name 
     }
     file.write(R"({"format": 2})");
     CHECK_UNSUPPORTED(open_with(file.path()), file.path(), "format 2");
+    CHECK_UNSUPPORTED(bmm_context_save_tuning(device.context(), file.path()), file.path(), "format 2");
+    CHECK_EQ(file.read(), R"({"format": 2})");
     CHECK_FAILS(bmm_context_save_tuning(device.context(), (file.path() + std::string("/inside")).c_str()),
                 BMM_ERROR_IO, "inside");
     CHECK_INVALID(bmm_context_save_tuning(device.context(), nullptr), "path is null");
+}
+
+TEST_CASE("a tuning file may have 16 MB and 16 levels, and no more") {
+    const TuningFile file;
+    const auto nested = [](size_t levels) {
+        return R"({"format": 1, "devices": {}, "more": )" + std::string(levels - 1, '[') +
+               std::string(levels - 1, ']') + "}";
+    };
+    std::string text = nested(16);
+    text.resize(16 << 20, ' ');
+    file.write(text);
+    CHECK_OK(open_with(file.path()));
+    // The second could not be read in time, or held.
+    for (const int64_t bytes : {int64_t{16 << 20} + 1, int64_t{1} << 39}) {
+        std::filesystem::resize_file(file.path(), bytes);
+        CHECK_FAILS(open_with(file.path()), BMM_ERROR_IO, file.path(), std::to_string(bytes).c_str(),
+                    "limit is 16 MB");
+    }
+    for (const size_t levels : {17, 1000000}) {
+        file.write(nested(levels));
+        CHECK_FAILS(open_with(file.path()), BMM_ERROR_IO, file.path(), "more than 16 deep");
+    }
+}
+
+TEST_CASE("a file of format 1 is read and kept, however an editor has saved it") {
+    const std::string byte_order_mark = "\xEF\xBB\xBF";
+    for (const std::string& name : device_names()) {
+        const TuningFile file;
+        const auto saved_from = [&](const std::string& text, const std::string& kernel) {
+            file.write(text);
+            const Device device(name, {.tuning_file = file.path()});
+            CHECK_EQ(kernel_for(device), kernel);
+            CHECK_OK(bmm_context_save_tuning(device.context(), nullptr));
+            return file.read();
+        };
+        const Device untuned(name);
+        const std::string clean = format_1_for(untuned), saved = saved_from(clean, "generic_f32");
+        for (const char* kept : {"Another device", "its_own_kernel", "12.5", "a_kernel_of_another_release"})
+            CHECK(contains(saved, kept));
+        for (const std::string& text :
+             {byte_order_mark + replaced(clean, "\n", "\r\n"), replaced(clean, "\n", "\r"),
+              replaced(clean, "\n ", "\n\t") + "\n\n", replaced(clean, "\n", "")}) {
+            CHECK_EQ(saved_from(text, "generic_f32"), saved);
+        }
+        const std::string usual = kernel_for(untuned), empty = saved_from("", usual);
+        for (const std::string& text : {std::string("\n"), byte_order_mark, byte_order_mark + " \r\n"})
+            CHECK_EQ(saved_from(text, usual), empty);
+    }
+}
+
+TEST_SUITE_END();
+
+TEST_SUITE_BEGIN("process" * unless_one_kernel());
+
+TEST_CASE("a tuning file survives a full disk, and a kill at any point of saving") {
+    const Device* cpu = cpu_under_test();
+    if (cpu == nullptr) return;
+    const TuningFile file;
+    const Device saver = knowing(*cpu, "new key");
+    const auto save = [&] { return bmm_context_save_tuning(saver.context(), file.path()); };
+    const std::string before = format_1_for(*cpu);
+    file.write(before);
+    must(save());
+    const std::string after = file.read();
+    REQUIRE(contains(after, "new key"));
+
+    // The system cuts a write short at this limit, and kills a process that is already there.
+    file.write(before);
+    const auto save_within = [&](rlim_t bytes) {
+        return outcome_of(start_process([&] {
+            const rlimit limit{bytes, bytes};
+            std::signal(SIGXFSZ, [](int) { raise(SIGKILL); });
+            setrlimit(RLIMIT_FSIZE, &limit);
+            return save();
+        }));
+    };
+    CHECK_EQ(save_within(100), W_EXITCODE(BMM_ERROR_IO, 0));
+    CHECK_EQ(save_within(0), SIGKILL);
+    CHECK_EQ(file.read(), before);
+
+    for (int round = 0; round < 30; ++round) {
+        file.write(before);
+        const pid_t child = start_process([&] {
+            while (save() == BMM_OK) continue;
+            return BMM_ERROR_IO;
+        });
+        usleep(200 * round);
+        kill(child, SIGKILL);
+        CHECK_EQ(outcome_of(child), SIGKILL);
+        const std::string left = file.read();
+        CHECK_MESSAGE((left == before || left == after), left);
+    }
+    // No lock outlives its process, and what a killed one left is cleared.
+    CHECK_OK(save());
+    CHECK_EQ(file.read(), after);
+    CHECK_EQ(file.files_in_folder(), 1);
+}
+
+TEST_CASE("processes that save one tuning file at once lose no entry") {
+    const Device* cpu = cpu_under_test();
+    if (cpu == nullptr) return;
+    constexpr int kProcesses = 4, kSaves = 32;
+    const auto key = [](int save) { return "key " + std::to_string(save) + "."; };
+    std::vector<Device> savers;
+    savers.reserve(kSaves);
+    for (int save = 0; save < kSaves; ++save) savers.push_back(knowing(*cpu, key(save)));
+    const TuningFile file;
+    pid_t children[kProcesses];
+    for (int process = 0; process < kProcesses; ++process) {
+        children[process] = start_process([&] {
+            bmm_status status = BMM_OK;
+            for (int save = process; save < kSaves && status == BMM_OK; save += kProcesses)
+                status = bmm_context_save_tuning(savers[save].context(), file.path());
+            return status;
+        });
+    }
+    for (const pid_t child : children) CHECK_EQ(outcome_of(child), 0);
+    CHECK_OK(open_with(file.path()));
+    for (int save = 0; save < kSaves; ++save) CHECK(contains(file.read(), key(save)));
 }
 
 TEST_SUITE_END();
