@@ -23,3 +23,9 @@ add_test(NAME docs.stale COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-docs stale_
 set_tests_properties(docs.current docs.stale PROPERTIES LABELS docs)
 set_tests_properties(docs.stale PROPERTIES PASS_REGULAR_EXPRESSION
                      "^stale_page.md:9: the code differs.*:15: there is no file.*:20: no fenced code")
+
+add_test(NAME docs.layers COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-layers)
+add_test(NAME docs.tangled COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-layers ${CMAKE_CURRENT_SOURCE_DIR}/tangled)
+set_tests_properties(docs.layers docs.tangled PROPERTIES LABELS docs)
+set_tests_properties(docs.tangled PROPERTIES PASS_REGULAR_EXPRESSION
+                     "^src/stray: is not in[^\n]*\nsrc/low/low.hpp:1: may not.*low.hpp:2: may not.*src/gone: is in the table")

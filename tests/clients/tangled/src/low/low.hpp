@@ -1,0 +1,2 @@
+#include "../high/high.hpp"
+#include "high/high.hpp"
