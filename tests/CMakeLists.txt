@@ -19,6 +19,13 @@ if(BMM_WITH_CUDA AND BMM_SIMULATOR)
     endif()
 endif()
 
+add_subdirectory(abi)
 add_subdirectory(unit)
 add_subdirectory(conformance)
 add_subdirectory(safety)
+
+option(BMM_FUZZ "Build the fuzzers, as scripts/fuzz does" OFF)
+mark_as_advanced(BMM_FUZZ)
+if(BMM_FUZZ)
+    add_subdirectory(fuzz)
+endif()

@@ -1,0 +1,38 @@
+// The steps of a sequence. Each draws a call's arguments, makes the call and checks what it did.
+#pragma once
+
+#include "operand.hpp"
+
+namespace fuzz {
+
+// A tensor that outlives its step, and the memory that it wraps, if any.
+struct Held {
+    std::shared_ptr<Operand> memory;
+    conformance::Tensor tensor;
+};
+
+struct Session {
+    Input& input;
+    const conformance::Device* device;
+    std::vector<Held> tensors{};
+
+    bmm_stream* stream() const { return input.needed(device->stream()); }
+};
+
+// products.cpp
+void step_matmul(Session& session);
+void step_ragged(Session& session);
+
+// blas.cpp
+void step_typed_blas(Session& session);
+void step_gemm_ex(Session& session);
+void step_grouped(Session& session);
+
+// tensors.cpp. The last four need a held tensor.
+void step_new_tensor(Session& session);
+void step_view(Session& session);
+void step_write(Session& session);
+void step_hand_over(Session& session);
+void step_product_of_held(Session& session);
+
+}  // namespace fuzz
