@@ -20,7 +20,7 @@ struct Argument {
 
     // BLAS points at a reversed vector's lowest address.
     char* start() const {
-        return operand.data() == nullptr || ld >= 0 || operand.shape()[1] == 1
+        return operand.initial_values().empty() || ld >= 0 || operand.shape()[1] == 1
                    ? operand.data()
                    : operand.data() +
                          (operand.shape()[1] - 1) * operand.strides()[1] * size_of(operand.type());
@@ -55,7 +55,7 @@ struct Call {
         : input(source),
           layout(order),
           batching(kind),
-          batch(kind == Batching::kNone ? 1 : input.usually(input.among({1, 2, 3, 5, 0}))),
+          batch(kind == Batching::kNone ? 1 : input.extent(input.among({1, 2, 3, 5, 0}))),
           m(input.size()),
           n(is_gemv ? 1 : input.size()),
           k(input.size()),
@@ -186,6 +186,7 @@ void step_typed_blas(Session& session) {
 
 void step_gemm_ex(Session& session) {
     Input& input = session.input;
+    input.perhaps_go_dry();
     const Types types = draw_types(input);
     const Batching batching = input.among({Batching::kStrided, Batching::kPointers});
     const bool reduces = batching == Batching::kStrided && input.one_in(4);

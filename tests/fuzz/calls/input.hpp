@@ -24,7 +24,12 @@ public:
     Input(const uint8_t* data, size_t size) : bytes_(data, size) {}
 
     bool is_spent() { return bytes_.remaining_bytes() == 0; }
-    void begin_step() { may_fail_ = must_fail_ = false; }
+    void begin_step() { may_fail_ = must_fail_ = is_dry_ = false; }
+
+    // A dry call names a kernel that does not exist, so it is checked and normalised but touches no memory.
+    // Its sizes can be far larger than any that could be run.
+    void perhaps_go_dry() { is_dry_ = strays(8); }
+    bool is_dry() const { return is_dry_; }
 
     // Once the bytes are spent, these give the first choice, and false.
     int64_t between(int64_t low, int64_t high) { return bytes_.ConsumeIntegralInRange(low, high); }
@@ -49,7 +54,10 @@ public:
         const int64_t power = wrapping_product(int64_t{1} << between(0, 62), among({1, 2, -1}));
         return wrapping_sum(among<int64_t>({valid, 0, power, INT64_MAX}), between(-2, 2));
     }
-    int64_t size() { return usually(one_in(8) ? between(0, 70) : between(1, 9)); }
+    int64_t extent(int64_t small) {
+        return usually(is_dry_ && one_in(3) ? int64_t{1} << between(0, 62) : small);
+    }
+    int64_t size() { return extent(one_in(8) ? between(0, 70) : between(1, 9)); }
     int32_t enumerated(int32_t valid, int32_t first, int32_t last) {
         const auto value = static_cast<int32_t>(usually(valid));
         if (value < first || value > last) demand_failure();
@@ -85,7 +93,7 @@ public:
 
 private:
     FuzzedDataProvider bytes_;
-    bool may_fail_ = false, must_fail_ = false;
+    bool may_fail_ = false, must_fail_ = false, is_dry_ = false;
 };
 
 }  // namespace fuzz

@@ -74,6 +74,7 @@ Operand::Operand(Input& input, bmm_dtype type, Shape shape, Shape strides)
         is_made_ = span <= (count_of(shape_) <= kMostSparseElements ? kMostSparseBytes : kMostDenseBytes);
     }
     if (!is_made_) input.allow_failure();
+    if (!is_made_ && input.is_dry()) data_ = reinterpret_cast<char*>(256 * input.between(1, 255));
     if (!is_made_ || is_empty(shape_)) return;
 
     offsets_ = byte_offsets(type, shape_, strides_);

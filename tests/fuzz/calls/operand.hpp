@@ -17,7 +17,8 @@ Numbers read_elements(const void* data, bmm_dtype type, const Shape& shape, cons
 // hostile.
 Shape draw_strides(Input& input, const Shape& shape, bool may_repeat);
 
-// What the library cannot check is the caller's duty, so an operand that is too large to make has null data.
+// What the library cannot check is the caller's duty, so an operand that is too large to make has null data,
+// or in a dry call a wild address.
 class Operand {
 public:
     Operand(Input& input, bmm_dtype type, Shape shape, Shape strides);

@@ -29,7 +29,7 @@ Types draw_types(Input& input) {
 }
 
 Options::Options(Input& input, const Device& device, const Frame& frame, uint32_t flags) {
-    if (flags == 0 && input.one_in(4)) return;
+    if (flags == 0 && !input.is_dry() && input.one_in(4)) return;
     const bmm_dtype output = frame.types.c;
     const bool has_imaginary = output == BMM_C64 || output == BMM_C128;
     fields.split_k = input.usually(input.among({0, 1, 2, 5}));
@@ -40,7 +40,9 @@ Options::Options(Input& input, const Device& device, const Frame& frame, uint32_
     fields.flags = input.enumerated(static_cast<int32_t>(flags | input.between(0, 3)), 0, 7);
     if (has_imaginary || input.strays())
         fields.alpha_imag = input.scalar(), fields.beta_imag = input.scalar();
-    if (input.strays(3)) {
+    if (input.is_dry()) {
+        fields.kernel = "absent";
+    } else if (input.strays(3)) {
         const char* kernel = bmm_context_kernel(device.context(), input.between(0, 127));
         fields.kernel = kernel != nullptr ? kernel : input.among({"", "generic_f32", "{}%n"});
     }

@@ -23,8 +23,8 @@ Operand draw_operand(Input& input, bmm_dtype type, Shape shape, bool is_input) {
 Shape draw_batch(Input& input) {
     Shape batch(input.one_in(16) ? input.between(0, BMM_MAX_RANK - 1) : input.between(0, 3));
     for (int64_t& extent : batch)
-        extent = input.usually(batch.size() > 3 ? input.among({1, 1, 1, 2})
-                                                : input.among({1, 2, 2, 3, 3, 4, 5, 0}));
+        extent = input.extent(batch.size() > 3 ? input.among({1, 1, 1, 2})
+                                               : input.among({1, 2, 2, 3, 3, 4, 5, 0}));
     return batch;
 }
 
@@ -51,6 +51,7 @@ struct Wrapped {
 
 void step_matmul(Session& session) {
     Input& input = session.input;
+    input.perhaps_go_dry();
     const Types types = draw_types(input);
     const int64_t m = input.size(), n = input.size(), k = input.size();
     const bool has_rows = !input.one_in(8), has_columns = !input.one_in(8), reduces = input.one_in(4);
@@ -69,7 +70,7 @@ void step_matmul(Session& session) {
     const double alpha = input.scalar(), beta = input.scalar();
     const Claim claim{a, b, c, options, {alpha, options.fields.alpha_imag}, {beta, options.fields.beta_imag}};
     bmm_stream* const stream = session.stream();
-    if (input.strays()) {
+    if (!input.is_dry() && input.strays()) {
         input.accepts(bmm_matmul_tune(stream, alpha, tensors.a.get(), tensors.b.get(), beta, tensors.c.get(),
                                       options.pointer()));
         require(c.is_unchanged(), "tuning leaves c untouched");
@@ -81,6 +82,7 @@ void step_matmul(Session& session) {
 
 void step_ragged(Session& session) {
     Input& input = session.input;
+    input.perhaps_go_dry();
     const Types types = draw_types(input);
     const int64_t m = input.size(), n = input.size(), k = input.size(),
                   groups = input.usually(input.between(0, 5));
