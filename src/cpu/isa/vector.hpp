@@ -170,7 +170,9 @@ BMM_INLINE Ints encode_magnitude(Floats value) {
     const Ints aligner = splat<Ints>((128 - kBias + kDropped) << 23);
     const Ints subnormal = (Ints)((Floats)magnitude + (Floats)aligner) - aligner;
     const Ints half_to_even = ((magnitude >> kDropped) & 1) + ((1 << (kDropped - 1)) - 1);
-    const Ints normal = (magnitude - ((127 - kBias) << 23) + half_to_even) >> kDropped;
+    // In one expression, g++ reorders the sum and then its own sanitizer sees an overflow.
+    const Ints rebiased = magnitude - ((127 - kBias) << 23);
+    const Ints normal = (rebiased + half_to_even) >> kDropped;
     return magnitude < (128 - kBias) << 23 ? subnormal : normal;
 }
 
