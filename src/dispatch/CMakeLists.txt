@@ -1,4 +1,5 @@
-bmm_add_part(bmm_dispatch choice.cpp dispatcher.cpp measure.cpp signature.cpp tuning_file.cpp tuning_table.cpp)
+bmm_add_part(bmm_dispatch choice.cpp dispatcher.cpp measure.cpp signature.cpp tuning_file.cpp tuning_storage.cpp
+             tuning_table.cpp)
 target_link_libraries(bmm_dispatch PRIVATE nlohmann_json::nlohmann_json)
 
 # The measured tables that ship in the library, as a string literal.
@@ -8,4 +9,4 @@ file(CONFIGURE OUTPUT builtin_tuning.inc CONTENT "R\"json(@builtin_tuning@)json\
 target_include_directories(bmm_dispatch PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # These never run on a product's path, and are slow to optimise.
-set_source_files_properties(measure.cpp signature.cpp tuning_file.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(measure.cpp signature.cpp tuning_file.cpp tuning_storage.cpp PROPERTIES COMPILE_OPTIONS -O1)

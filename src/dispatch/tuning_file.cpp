@@ -1,17 +1,10 @@
 #include "dispatch/tuning_file.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <climits>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <sstream>
-#include <system_error>
 
 #include "core/fail.hpp"
+#include "dispatch/tuning_storage.hpp"
 
 namespace bmm {
 namespace {
@@ -19,51 +12,11 @@ namespace {
 using nlohmann::json;
 
 constexpr int kFormat = 1;
-constexpr int64_t kMostBytes = 16 << 20;
 constexpr int kMostDepth = 16;
 
 constexpr const char* kBuiltinText =
 #include "builtin_tuning.inc"
     ;
-
-[[noreturn]] void fail_file(const std::string& path, std::string_view problem,
-                            bmm_status status = BMM_ERROR_IO) {
-    fail(status, "tuning file \"{:.1024}\" {:.512}", path, problem);
-}
-
-[[noreturn]] void fail_system(const std::string& path, std::string_view action) {
-    fail_file(path, fmt::format("cannot be {}: {}", action, std::generic_category().message(errno)));
-}
-
-class Descriptor {
-public:
-    Descriptor(const std::filesystem::path& path, int flags)
-        : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
-    ~Descriptor() {
-        if (number_ < 0) return;
-        flock(number_, LOCK_UN);  // closing would not unlock while a forked child has a copy
-        close(number_);
-    }
-    int number() const { return number_; }
-
-private:
-    int number_;
-};
-
-std::string read_text(const std::string& path) {
-    const Descriptor file(path, O_RDONLY | O_NONBLOCK);  // a FIFO must not hang the open
-    if (file.number() < 0 && errno == ENOENT) return {};
-    struct stat status{};
-    if (file.number() < 0 || fstat(file.number(), &status) != 0) fail_system(path, "read");
-    if (!S_ISREG(status.st_mode)) fail_file(path, "is not a regular file");
-    if (status.st_size > kMostBytes)
-        fail_file(path, fmt::format("has {} bytes, but the limit is 16 MB", status.st_size));
-    std::string text(status.st_size, '\0');
-    if (read(file.number(), text.data(), text.size()) != status.st_size) fail_system(path, "read");
-    return text;
-}
 
 // The parser's own callback could refuse deep nesting too, but it makes parsing quadratic.
 struct DepthLimit final : nlohmann::json_sax<json> {
@@ -119,7 +72,7 @@ TunedKernel entry_from(const json& entry, const std::string& signature, const st
                &microseconds = member(entry, "microseconds", zero);
     if (!kernel.is_string() || !split_k.is_number_unsigned() || split_k > INT32_MAX ||
         !microseconds.is_number()) {
-        fail_file(
+        fail_tuning_file(
             path,
             fmt::format(
                 R"(is damaged: entry "{:.200}" must be an object with a "kernel" name, and may have a whole )"
@@ -140,27 +93,29 @@ bool is_blank(std::string_view text) {
 json& parse(std::string_view text, const std::string& path, Document& document) {
     // The parser would take it for the end, and a save would then drop the rest.
     if (const size_t at = text.find('\0'); at != text.npos)
-        fail_file(path, fmt::format("is not JSON in UTF-8: byte {} is zero", at));
+        fail_tuning_file(path, fmt::format("is not JSON in UTF-8: byte {} is zero", at));
     std::istringstream stream(is_blank(text) ? fmt::format(R"({{"format": {}, "devices": {{}}}})", kFormat)
                                              : std::string(text));
     if (DepthLimit limit; !json::sax_parse(stream.view(), &limit)) {
-        fail_file(path, limit.depth > kMostDepth ? fmt::format("is nested more than {} deep", kMostDepth)
-                                                 : "is not JSON in UTF-8: " + limit.syntax_error);
+        fail_tuning_file(path, limit.depth > kMostDepth
+                                   ? fmt::format("is nested more than {} deep", kMostDepth)
+                                   : "is not JSON in UTF-8: " + limit.syntax_error);
     }
     stream >> document.root;  // unlike json::parse, it builds in place
     const json null;
     const json& format = member(document.root, "format", null);
     if (!format.is_number_unsigned() || format == 0)
-        fail_file(path, R"(is damaged: it needs a whole "format" number from 1)");
+        fail_tuning_file(path, R"(is damaged: it needs a whole "format" number from 1)");
     if (format != kFormat) {
-        fail_file(path, fmt::format("has format {}, but this libbmm reads up to {}", format.dump(), kFormat),
-                  BMM_ERROR_UNSUPPORTED);
+        fail_tuning_file(path,
+                         fmt::format("has format {}, but this libbmm reads up to {}", format.dump(), kFormat),
+                         BMM_ERROR_UNSUPPORTED);
     }
     json& devices = document.root["devices"];
-    if (!devices.is_object()) fail_file(path, R"(is damaged: "devices" must be an object)");
+    if (!devices.is_object()) fail_tuning_file(path, R"(is damaged: "devices" must be an object)");
     for (const auto& [model, entries] : devices.items()) {
         if (!entries.is_object())
-            fail_file(path, fmt::format(R"(is damaged: device "{:.200}" must be an object)", model));
+            fail_tuning_file(path, fmt::format(R"(is damaged: device "{:.200}" must be an object)", model));
         for (const auto& [signature, entry] : entries.items()) entry_from(entry, signature, path);
     }
     return devices;
@@ -174,33 +129,10 @@ TunedKernels entries_of(std::string_view text, const std::string& path, const st
     return entries;
 }
 
-void replace_atomically(const std::filesystem::path& target, const std::string& text,
-                        const std::string& path) {
-    // The next save reuses what a killed one left. On a network file system, the lock may hold only within
-    // one host.
-    char host[HOST_NAME_MAX + 1] = {};
-    gethostname(host, HOST_NAME_MAX);
-    const std::filesystem::path temporary =
-        target.parent_path() / fmt::format(".{}.{}.saving", target.filename().string(), host);
-    unlink(temporary.c_str());
-    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
-    if (file.number() < 0) fail_system(path, "written");
-    if (struct stat old{}; stat(target.c_str(), &old) == 0) fchmod(file.number(), old.st_mode);
-    errno = ENOSPC;  // what a short write means
-    if (write(file.number(), text.data(), text.size()) == std::ssize(text) && fsync(file.number()) == 0 &&
-        rename(temporary.c_str(), target.c_str()) == 0) {
-        return;
-    }
-    const int cause = errno;
-    unlink(temporary.c_str());
-    errno = cause;
-    fail_system(path, "written");
-}
-
 }  // namespace
 
 TunedKernels read_tuning_file(const std::string& path, const std::string& model) {
-    return entries_of(read_text(path), path, model);
+    return entries_of(read_tuning_text(path), path, model);
 }
 
 TunedKernels builtin_tuning(const std::string& model) {
@@ -208,29 +140,18 @@ TunedKernels builtin_tuning(const std::string& model) {
 }
 
 void merge_into_tuning_file(const std::string& path, const std::string& model, const TunedKernels& entries) {
-    std::error_code error;
-    const std::filesystem::path target =
-        std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
-    if (error == std::errc::not_enough_memory) throw std::bad_alloc();
-    if (error) fail_file(path, "cannot be written: " + error.message());
-    // The file itself is replaced, so the lock is on its folder.
-    const Descriptor folder(target.parent_path(), O_RDONLY | O_DIRECTORY);
-    if (folder.number() < 0) fail_system(path, "written");
-    if (TEMP_FAILURE_RETRY(flock(folder.number(), LOCK_EX)) != 0) fail_system(path, "locked");
-
-    Document document;
-    json& devices = parse(read_text(path), path, document);
-    for (const auto& [signature, entry] : entries) {
-        json& saved = object_in(object_in(devices, model), signature);
-        Document::empty(saved);
-        saved["kernel"] = entry.kernel;
-        saved["split_k"] = entry.split_k;
-        saved["microseconds"] = entry.microseconds;
-    }
-    const std::string text = document.root.dump(1) + "\n";
-    if (std::ssize(text) > kMostBytes)
-        fail_file(path, fmt::format("would have {} bytes, but the limit is 16 MB", text.size()));
-    replace_atomically(target, text, path);
+    update_tuning_text(path, [&](const std::string& text) {
+        Document document;
+        json& devices = parse(text, path, document);
+        for (const auto& [signature, entry] : entries) {
+            json& saved = object_in(object_in(devices, model), signature);
+            Document::empty(saved);
+            saved["kernel"] = entry.kernel;
+            saved["split_k"] = entry.split_k;
+            saved["microseconds"] = entry.microseconds;
+        }
+        return document.root.dump(1) + "\n";
+    });
 }
 
 }  // namespace bmm

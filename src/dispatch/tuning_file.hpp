@@ -1,4 +1,4 @@
-// Reads and writes tuning files (docs/tuning.md has the format).
+// The format of tuning files, which docs/tuning.md describes.
 #pragma once
 
 #include <cstdint>
