@@ -205,7 +205,7 @@ TEST_CASE("a missing tuning file is empty, and a damaged one is refused by name 
     const std::string whole = tuning_that_prefers("cpu", "any");
     for (const std::string& text :
          {std::string("not JSON"), std::string("[]"), whole.substr(0, whole.size() / 2),
-          std::string(100000, '['), whole + '\0' + whole, replaced(whole, "any", "\xE9"),
+          std::string(100000, '['), whole + '\0', replaced(whole, "any", "\xE9"),
           replaced(whole, "\"any\"", "7"), replaced(whole, "\"split_k\": ", "\"split_k\": -")}) {
         file.write(text);
         CHECK_FAILS(open_with(file.path()), BMM_ERROR_IO, file.path());

@@ -1,4 +1,4 @@
-# libFuzzer targets. scripts/fuzz configures the build that they need, and runs them.
+# libFuzzer targets. They build only as scripts/fuzz configures them; in other builds they give clang-tidy its flags.
 
 set(harness ${PROJECT_SOURCE_DIR}/tests/conformance/harness)
 add_library(bmm_fuzz_reference STATIC ${harness}/array.cpp ${harness}/case.cpp ${harness}/device.cpp
