@@ -1,11 +1,11 @@
 // A tuning file as bytes on disk: reads them within the limit of size, and replaces them safely.
 #pragma once
 
-#include <bmm/bmm.h>
-
 #include <functional>
 #include <string>
 #include <string_view>
+
+#include "core/error.hpp"
 
 namespace bmm {
 
