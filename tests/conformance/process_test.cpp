@@ -250,6 +250,7 @@ TEST_CASE("after the parent has started CUDA, a child's use of it is an error th
 
 TEST_CASE("using only the CPU never starts CUDA, so a child can") {
     if (!devices().back().is_gpu()) return skip("there is no GPU");
+    if (is_sanitized()) return skip("a sanitizer cannot follow threads through a fork");
     const Finished finished =
         run_program({BMM_LIFETIME_PROGRAM, library_path(), "fork", devices().back().name()});
     CHECK_EQ(finished.output, "");
