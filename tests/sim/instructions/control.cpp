@@ -37,11 +37,15 @@ void decode_register_claim(Decoder& d) {
     d.emit(claim_registers, {}, Flow::kWholeWarp).set_options(count);
 }
 
-// A launch always waits for the one before it to finish.
+// Here launches never overlap, but global memory is closed to one that might until it has waited.
 void decode_dependency(Decoder& d) {
     d.require_target(90);
-    d.ignore({"wait", "launch_dependents"});
-    d.emit(do_nothing, {});
+    if (d.take("wait")) {
+        d.emit([](Warp& warp, const Instruction&, Mask) { warp.sync.awaited_earlier_kernels = true; }, {});
+    } else {
+        d.check(d.take("launch_dependents"));
+        d.emit(do_nothing, {});
+    }
 }
 
 }  // namespace

@@ -91,6 +91,10 @@ void locate_own_shared(Warp& warp, Mask mask, const uint32_t* addresses, Access 
 }
 
 const Allocation& allocation_for(Warp& warp, int lane, uint64_t address, size_t bytes) {
+    if (warp.grid->launch.starts_early && !warp.sync.awaited_earlier_kernels) {
+        fail(FaultCode::kLaunchFailure, lane,
+             "race: the kernel before may still be running, and no griddepcontrol.wait precedes this access");
+    }
     Allocation& recent = warp.grid->recent[(address >> 36) % std::size(warp.grid->recent)];
     if (!recent.holds(address, bytes))
         recent = memory().require(address, bytes, warp.grid->launch.device, lane);

@@ -10,6 +10,7 @@ struct Launch {
     Extent grid{}, block{}, cluster{1, 1, 1};
     size_t dynamic_shared_bytes = 0;
     std::vector<uint8_t> parameters;
+    bool starts_early = false;  // before the kernel ahead of it has finished
     int device = 0;
     int sm_count = 1;
     size_t resident_clusters = 1;  // how many the GPU could hold at once

@@ -91,7 +91,7 @@ struct Warp {
         uint32_t copy_groups[kLanes] = {}, bulk_groups[kLanes] = {};
         uint32_t polled_mbarrier = 0, register_claim = 0;
         const Instruction* polled_at = nullptr;
-        bool wgmma_fenced = false;
+        bool wgmma_fenced = false, awaited_earlier_kernels = false;
     } sync;
     std::vector<AsyncCopy> copies;
     std::vector<BulkStore> bulk_stores;

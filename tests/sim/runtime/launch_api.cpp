@@ -87,6 +87,11 @@ Launch check_launch(const cudaLaunchConfig_t& config, Kernel& kernel) {
             cudaErrorInvalidValue, name,
             "more dynamic shared memory than cudaFuncSetAttribute has allowed on this device");
     launch.cluster = cluster_of(config, kernel);
+    launch.starts_early =
+        std::any_of(config.attrs, config.attrs + config.numAttrs, [](const cudaLaunchAttribute& attribute) {
+            return attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization &&
+                   attribute.val.programmaticStreamSerializationAllowed != 0;
+        });
     const size_t resident_blocks = launch.sm_count * blocks_per_sm(program, threads, config.dynamicSmemBytes);
     launch.resident_clusters = std::max<size_t>(1, resident_blocks / volume(launch.cluster));
     return launch;

@@ -58,6 +58,26 @@ TEST_CASE("a tail overrun is caught, with its kernel, thread and instruction") {
     CHECK(data.launch(Kernel::kCopy, 1) == cudaErrorIllegalAddress);  // it is sticky
 }
 
+TEST_CASE("a kernel that may start early is caught touching memory before it has waited") {
+    const auto run = [](const std::string& wait) {
+        const Buffer<float> word(1);
+        cudaLaunchAttribute early{};
+        early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        early.val.programmaticStreamSerializationAllowed = 1;
+        const cudaLaunchConfig_t config{1, 1, 0, nullptr, &early, 1};
+        void* data = word.data();
+        void* arguments[] = {&data};
+        const void* const store =
+            kernel_from_ptx(".reg .b64 p; ld.param.u64 p, [data]; " + wait + " st.global.u32 [p], 1; ret;");
+        REQUIRE(cudaLaunchKernelExC(&config, store, arguments) == cudaSuccess);
+        const cudaError_t result = cudaDeviceSynchronize();
+        CHECK((result == cudaSuccess || reported("no griddepcontrol.wait")));
+        return result;
+    };
+    CHECK(run("griddepcontrol.wait;") == cudaSuccess);
+    CHECK(run("griddepcontrol.launch_dependents;") == cudaErrorLaunchFailure);
+}
+
 TEST_CASE("a misaligned vector load is caught") {
     const Operands data;
     REQUIRE(data.run(Kernel::kCopyVectors, 8, 4) == cudaSuccess);
