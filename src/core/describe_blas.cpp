@@ -234,6 +234,7 @@ void describe_groups(const GroupedCall& call, const ProductOptions& options, Pro
     int64_t first = 0, m = 0, n = 0, k = 0;
     bool reads_addend = false;
     Problem part;
+    groups.reserve(call.group_count);
     for (int64_t g = 0; g < call.group_count; ++g) {
         const bmm_gemm_group& group = call.groups[g];
         gemm = {call.layout,

@@ -20,7 +20,7 @@ target_compile_options(bmm_cuda_settings INTERFACE
     "$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all;-Xptxas=-warn-spills,-warn-lmem-usage>")
 
 bmm_add_part(bmm_cuda ${kernels} cost.cpp cublas_library.cpp cublas_row.cpp cuda_device.cpp cuda_queue.cpp gpu.cpp
-             kernel_table.cpp launch.cpp notifier.cpp refusals.cpp tensor_map.cpp tiling.cpp)
+             group_table.cpp kernel_table.cpp launch.cpp notifier.cpp pinned_buffers.cpp refusals.cpp tensor_map.cpp tiling.cpp)
 target_link_libraries(bmm_cuda PUBLIC bmm_cuda_settings ${CMAKE_DL_LIBS})
 
 if(built_for_sm90a)

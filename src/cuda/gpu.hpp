@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/kernel.hpp"
+#include "cuda/pinned_buffers.hpp"
 
 namespace bmm::cuda {
 
@@ -85,6 +86,7 @@ public:
     const Driver driver;
     CUcontext context = nullptr;
     cudaMemPool_t scratch_pool = nullptr;
+    PinnedBuffers pinned_buffers;
     DeviceProperties properties;
     bool reaches_pageable_memory = false;
 

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
+#include "cuda/group_table.hpp"
 #include "cuda/kernels/support.hpp"
 
 namespace bmm::cuda {
 namespace {
-
-int64_t tiles_of(const Group& group, const TileSize& tile) {
-    return group.count * ceil_div(group.m, tile.m) * ceil_div(group.n, tile.n);
-}
 
 // Each ragged group after the first can add one part-filled tile.
 int64_t tiles_along(const Problem& problem, Addressing ragged, int64_t extent, int tile) {
@@ -33,36 +30,14 @@ void launch_blocks(Queue& queue, Tiling& tiling, Grid grid) {
     }
 }
 
-// The table travels as kernel parameters: a copy from pageable memory may wait for the stream, and a captured
-// one would read the host's memory again at every replay.
-template <int kCapacity>
-int64_t upload_groups(Queue& queue, const Group* groups, int64_t count, const TileSize& tile,
-                      GroupEntry* table) {
-    int64_t tiles = 0;
-    GroupUpload<kCapacity> upload;
-    for (int64_t first = 0; first < count; first += kCapacity) {
-        upload.destination = table + first;
-        upload.count = std::min<int64_t>(kCapacity, count - first);
-        for (int64_t i = 0; i < upload.count; ++i) {
-            upload.entries[i] = {groups[first + i], tiles};
-            tiles += tiles_of(groups[first + i], tile);
-        }
-        const int64_t words = upload.count * int64_t{sizeof(GroupEntry)} / 8;
-        launch(queue, {group_upload_kernel(kCapacity), ceil_div(words, kSupportThreads), kSupportThreads},
-               &upload);
-    }
-    return tiles;
-}
-
 void launch_groups(const Problem& problem, Queue& queue, const TileSize& tile, const Grid& grid) {
-    const int64_t most = std::min(problem.group_count, kMostScratchBytes / int64_t{sizeof(GroupEntry)});
+    const int64_t most = std::min(problem.group_count, kMostGroupsInTable);
     const Scratch scratch(queue, most * sizeof(GroupEntry));
     auto* const table = static_cast<GroupEntry*>(scratch.data());
     Tiling tiling{problem, 0, 0, 0, 0, 0, 1, nullptr, table};
     for (int64_t first = 0; first < problem.group_count; first += most) {
         const int64_t count = tiling.problem.group_count = std::min(most, problem.group_count - first);
-        const auto upload = count <= kFewGroups ? upload_groups<kFewGroups> : upload_groups<kManyGroups>;
-        tiling.tile_count = upload(queue, problem.groups + first, count, tile, table);
+        tiling.tile_count = upload_group_table(queue, std::span(problem.groups + first, count), tile, table);
         launch_blocks(queue, tiling, grid);
     }
 }

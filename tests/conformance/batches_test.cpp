@@ -127,6 +127,28 @@ TEST_CASE("a grouped call takes hundreds of groups, and a bias that fits them al
     check_everywhere(spec);
 }
 
+TEST_CASE("a grouped call takes more groups than one of a GPU's tables holds") {
+    FOR_EACH_DEVICE(device) {
+        constexpr int64_t kGroups = 15003;
+        const Tensor one = device.filled(BMM_F32, {1}, 1), c = device.zeros(BMM_F32, {kGroups});
+        const Tensor inputs = device.zeros(BMM_I64, {kGroups}), outputs = device.zeros(BMM_I64, {kGroups});
+        std::vector<float*> to(kGroups), from(kGroups, data_of(one));
+        std::vector<bmm_gemm_group> groups;
+        Values expected;
+        for (int64_t g = 0; g < kGroups; ++g) {
+            expected.push_back(static_cast<double>(g + 1));
+            groups.push_back({BMM_NO_TRANS, BMM_NO_TRANS, 1, 1, 1, 1, 1, 1, 1, expected.back(), 0, 0, 0});
+            to[g] = data_of(c) + g;
+        }
+        must(bmm_tensor_upload(device.stream(), inputs.get(), from.data(), kGroups * sizeof(float*)));
+        must(bmm_tensor_upload(device.stream(), outputs.get(), to.data(), kGroups * sizeof(float*)));
+        CHECK_OK(bmm_gemm_grouped_ex(device.stream(), BMM_ROW_MAJOR, groups.data(), kGroups,
+                                     data_of<const void*>(inputs), BMM_F32, data_of<const void*>(inputs),
+                                     BMM_F32, data_of<void*>(outputs), BMM_F32, nullptr));
+        CHECK((device.values(c) == expected));
+    }
+}
+
 TEST_CASE("BMM_REDUCE_BATCH sums over the dimensions where c has extent 1, and finishes once") {
     for (unsigned summed = 1; summed < 8; ++summed) {
         for (const Types types : {all(BMM_F32), all(BMM_F16), all(BMM_C64), Types{BMM_I8, BMM_I8, BMM_I32}}) {
