@@ -9,16 +9,25 @@ namespace bmm::cuda {
 void launch(Queue& queue, const Grid& grid, const void* parameter) {
     const auto& on = static_cast<CudaQueue&>(queue);
     constexpr int kFreeSharedBytes = 47 << 10;  // leaves room for the kernel's static shared memory
-    if (grid.shared_bytes > kFreeSharedBytes) on.gpu().allow_shared_bytes(grid.kernel, grid.shared_bytes);
-    cudaLaunchAttribute cluster{};
-    cluster.id = cudaLaunchAttributeClusterDimension;
-    cluster.val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+    if (grid.shared_bytes > kFreeSharedBytes)
+        on.gpu().allow_shared_bytes(grid.kernel, grid.most_shared_bytes);
+    cudaLaunchAttribute attributes[2]{};
+    unsigned count = 0;
+    // Only code for sm_90 or later has wait_for_earlier_kernels().
+    if (on.gpu().properties.code_architecture >= 90) {
+        attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (grid.cluster > 1) {
+        attributes[count].id = cudaLaunchAttributeClusterDimension;
+        attributes[count++].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+    }
     const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks)),
                                     dim3(grid.threads),
                                     static_cast<size_t>(grid.shared_bytes),
                                     on.stream(),
-                                    &cluster,
-                                    grid.cluster > 1 ? 1U : 0U};
+                                    attributes,
+                                    count};
     void* arguments[] = {const_cast<void*>(parameter)};
     check(cudaLaunchKernelExC(&config, grid.kernel, arguments), "cudaLaunchKernelExC");
 }

@@ -15,8 +15,9 @@ struct Grid {
     const void* kernel;  // a __global__ function with one parameter
     int64_t blocks;      // at most kMostBlocks
     int threads;
-    int shared_bytes = 0;  // if above 48 KB, always the same for one kernel
+    int shared_bytes = 0;
     int cluster = 1;
+    int most_shared_bytes = shared_bytes;  // of any launch of this kernel, if that is above 48 KB
 };
 
 void launch(Queue& queue, const Grid& grid, const void* parameter);

@@ -3,7 +3,8 @@
 // A tile is several whole batch items, or a band of rows or columns of one item; it always has all of k. Each
 // operand's part is copied in 16-byte chunks along its lines. Lines that do not end on a chunk's edge are
 // joined where they follow one another in memory, and then so are items: a contiguous batch of 3 x 3 matrices
-// is one flat run. Other lines and items are padded, so that the lanes of a warp read different banks.
+// is one flat run, which lies as far off a chunk's edge in shared memory as it does in global. Other lines
+// and items are padded, so that the lanes of a warp read different banks.
 #pragma once
 
 #include <algorithm>
@@ -50,6 +51,7 @@ struct Image {
     Divisor chunks, lines;
     int items;
 
+    BMM_INLINE bool is_flat() const { return joins_lines && items == 1; }
     BMM_INLINE int row_pitch() const { return has_rows ? line_pitch : 1; }
     BMM_INLINE int column_pitch() const { return has_rows ? 1 : line_pitch; }
 };
@@ -66,6 +68,9 @@ struct TinyPlan {
     int64_t blocks;
     uint32_t bands;  // of one item
     bool cuts_rows;
+    // Adjacent lanes take the same patch of different items, not different patches of one.
+    bool walks_items;
+    Divisor items;
     // Where items do not lie a fixed stride apart, a table at offset 0 has their addresses.
     bool has_table;
     bool has_plain_chunks;  // C has contiguous rows of the inputs' type, and only alpha and beta apply
@@ -82,7 +87,7 @@ struct TinyEngine {
 
 class TinyPlanner {
 public:
-    static constexpr int kLongestK = 256, kMostSharedBytes = 47 << 10;
+    static constexpr int kLongestK = 256, kMostSharedBytes = 63 << 10;
 
     TinyPlanner(const Problem& problem, const DeviceProperties& device, const TinyEngine& engine)
         : problem_(problem), device_(device), engine_(engine), element_bytes_(size_of(problem.a().type)) {}
@@ -96,11 +101,13 @@ public:
             problem_.is_plain() && problem_.c().type == problem_.a().type && problem_.c().col_stride == 1;
         if (!choose_band(plan)) return false;
         const int64_t bands = ceil_div(std::max(problem_.m, problem_.n), band_of(plan));
+        plan.walks_items = false;
         if (bands == 1) choose_items(plan);
         plan.bands = static_cast<uint32_t>(bands);
         plan.blocks = ceil_div(plan.batch, plan.tile.items) * bands;
         plan.down = Divisor(patches(plan.tile.rows));
         plan.across = Divisor(patches(plan.tile.columns));
+        plan.items = Divisor(plan.tile.items);
         for (Image& image : plan.image) {
             image.chunks = Divisor(image.chunks.value);
             image.lines = Divisor(image.lines.value);
@@ -109,6 +116,9 @@ public:
     }
 
 private:
+    // Only a whole item may take more, since each band of it would read the other operand again.
+    static constexpr int kUsualSharedBytes = 47 << 10;
+
     static int band_of(const TinyPlan& plan) { return plan.cuts_rows ? plan.tile.rows : plan.tile.columns; }
 
     int patches(int extent) const { return ceil_div(extent, engine_.patch); }
@@ -117,8 +127,8 @@ private:
     int wanted_bytes() const {
         constexpr int kReservedBytes = 1024;
         const int all = device_.shared_bytes_per_multiprocessor;
-        const int parts = std::min(engine_.blocks, ceil_div(all, kMostSharedBytes));
-        return std::min(all / parts - kReservedBytes, kMostSharedBytes);
+        const int parts = std::min(engine_.blocks, ceil_div(all, kUsualSharedBytes));
+        return std::min(all / parts - kReservedBytes, kUsualSharedBytes);
     }
 
     // A whole item if it fits, else a power of two of its rows or columns.
@@ -129,10 +139,11 @@ private:
         for (auto band = static_cast<int>(std::min<int64_t>(longer, kLongestBand));;
              band = static_cast<int>(std::bit_floor(band - 1U))) {
             const bool fills_gpu = plan.batch * longer >= int64_t{band} * device_.multiprocessors;
-            const bool may_fit = band * (problem_.k + shorter) * element_bytes_ <= kMostSharedBytes;
+            const int room = band == longer ? kMostSharedBytes : kUsualSharedBytes;
+            const bool may_fit = band * (problem_.k + shorter) * element_bytes_ <= room;
             if (may_fit && (fills_gpu || band <= kShortBand)) {
                 lay_out(plan, plan.cuts_rows ? TinyTile{1, band, shorter} : TinyTile{1, shorter, band});
-                if (plan.shared_bytes <= kMostSharedBytes) return true;
+                if (plan.shared_bytes <= room) return true;
             }
             if (band <= kShortestBand) return false;
         }
@@ -140,23 +151,25 @@ private:
 
     void choose_items(TinyPlan& plan) const {
         int each = plan.has_table ? 3 * int{sizeof(void*)} : 0;
-        bool is_flat = false;
-        for (const Role role : {kA, kB, kC}) {
-            each += plan.image[role].item_pitch * stored_bytes(role);
-            is_flat = is_flat || plan.image[role].joins_items;
-        }
+        for (const Role role : {kA, kB, kC}) each += plan.image[role].item_pitch * stored_bytes(role);
         // A small batch is spread over the GPU, as long as each block has work for all its threads.
         const int workers = engine_.is_on_tensor_cores ? engine_.threads / kWarpSize : engine_.threads;
         const int64_t enough =
             std::max<int64_t>(ceil_div(workers, patches(plan.tile.rows) * patches(plan.tile.columns)),
                               ceil_div(plan.batch, 4 * device_.multiprocessors));
-        constexpr int kRoundingBytes = 8 * kChunkBytes;
+        constexpr int kRoundingBytes = 12 * kChunkBytes;
         const int room = 1 + std::max(wanted_bytes() - kRoundingBytes - plan.shared_bytes, 0) / each;
         auto items = static_cast<int>(std::min<int64_t>(room, enough));
-        // So that every block's flat runs start on a chunk's edge.
-        if (is_flat) items -= items % std::min<int>(kChunkBytes / element_bytes_, std::bit_floor(0U + items));
-        lay_out(plan,
-                {static_cast<int>(std::min<int64_t>(items, plan.batch)), plan.tile.rows, plan.tile.columns});
+        // Flat runs cannot be padded, but items of odd size start in different banks.
+        const auto is_odd = [&](Role role) {
+            return plan.image[role].is_shared || plan.image[role].item_pitch % 2 == 1;
+        };
+        const int round_of_banks = 128 / element_bytes_;
+        plan.walks_items = !engine_.is_on_tensor_cores && is_odd(kA) && is_odd(kB) &&
+                           std::min<int64_t>(room, plan.batch) >= round_of_banks;
+        items = static_cast<int>(std::min<int64_t>(items, plan.batch));
+        if (plan.walks_items) items = std::max(items - items % round_of_banks, round_of_banks);
+        lay_out(plan, {items, plan.tile.rows, plan.tile.columns});
     }
 
     int stored_bytes(Role role) const { return role == kC ? std::max(element_bytes_, 4) : element_bytes_; }
@@ -199,7 +212,7 @@ private:
         // The rest of the epilogue needs to know each sum's row and item.
         const int run = kChunkBytes / element_bytes_;
         const bool may_join =
-            !engine_.is_on_tensor_cores && image.element_stride == 1 && (role != kC || problem_.is_plain());
+            image.element_stride == 1 && (role == kC ? problem_.is_plain() : !engine_.is_on_tensor_cores);
         image.joins_lines = may_join && length % run != 0 && length == whole_length &&
                             (lines == 1 || image.line_stride == length);
         image.joins_items = image.joins_lines && lines * length % run != 0 && item_stride == lines * length;
@@ -230,7 +243,7 @@ private:
         image.line_gap = image.line_pitch - length;
         image.item_gap = image.item_pitch - lines * image.line_pitch;
         if (image.is_shared) image.item_pitch = 0;
-        return round_up(elements, run);
+        return round_up(elements, run) + (image.is_flat() ? run : 0);
     }
 
     const Problem& problem_;

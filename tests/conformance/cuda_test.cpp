@@ -3,7 +3,9 @@
 #include <cuda_runtime_api.h>
 
 #include <atomic>
+#include <cmath>
 #include <future>
+#include <list>
 #include <utility>
 
 #include "harness/test.hpp"
@@ -115,7 +117,8 @@ std::vector<Case> varied_cases() {
             {.form = Form::kGemmPointers, .m = 20, .n = 20, .k = 20, .batch = {3}},
             {.form = Form::kRaggedM, .types = all(BMM_F16), .m = 70, .n = 32, .k = 32, .offsets = {0, 5, 70}},
             {.form = Form::kGrouped, .groups = {{5, 6, 7, 2}, {40, 30, 20}}},
-            {.form = Form::kGrouped, .groups = std::vector<Group>(100, {2, 3, 4})}};
+            {.form = Form::kGrouped, .groups = std::vector<Group>(100, {2, 3, 4})},
+            {.form = Form::kGrouped, .groups = std::vector<Group>(240, {2, 3, 4})}};
 }
 
 // Only cuBLAS may be refused, and only if it is missing.
@@ -228,6 +231,47 @@ TEST_CASE("after first use, a product does not wait for its stream") {
         CHECK_MESSAGE(gate.open(), describe(spec));
         CHECK_EQ(complete, 0);
         check_outcome(product, status);
+    }
+}
+
+TEST_CASE("grouped products of many groups pile up behind a busy stream, each with its own table") {
+    const Device device = open_gpu();
+    const Stream stream = device.new_stream();
+    std::list<Product> products;
+    for (int alpha = 1; alpha <= 10; ++alpha) {
+        const Group group{.m = 2, .n = 2, .k = 2, .alpha = alpha};
+        products.emplace_back(device, Case{.form = Form::kGrouped, .groups = std::vector<Group>(240, group)});
+    }
+    // First use of both ways in which a table travels.
+    for (const Product& product : products) CHECK_OK(product.call(stream.get()));
+    const Graph unused(stream.get(), [&] { CHECK_OK(products.front().call(stream.get())); });
+    must(bmm_stream_synchronize(stream.get()));
+    for (const Product& product : products) product.upload();
+
+    Gate gate(stream.get());
+    for (const Product& product : products) CHECK_OK(product.call(stream.get()));
+    CHECK(gate.open());
+    for (const Product& product : products) CHECK_EQ(product.fault(), "");
+}
+
+TEST_CASE("each product of a chain sees all of the one before, though their launches overlap") {
+    const Device device = open_gpu();
+    const Stream stream = device.new_stream();
+    const int64_t large = device.scaled(1024, 64), steps = device.scaled(40, 4);
+    for (const bmm_dtype type : {BMM_F32, BMM_BF16}) {
+        for (const Shape& shape :
+             {Shape{large * 8, 4}, Shape{1, large}, Shape{8, large}, Shape{large, large / 4}}) {
+            // Each step doubles the mean of a row.
+            const Tensor mean =
+                device.filled(type, {shape[1], shape[1]}, 1.0 / static_cast<double>(shape[1]));
+            Tensor from = device.filled(type, shape, 1), to = device.zeros(type, shape);
+            must(bmm_stream_synchronize(device.stream()));
+            for (int64_t step = 0; step < steps; ++step, std::swap(from, to))
+                must(bmm_matmul(stream.get(), 2, from.get(), mean.get(), 0, to.get(), nullptr));
+            must(bmm_stream_synchronize(stream.get()));
+            CHECK_MESSAGE((device.values(from) == Values(count_of(shape), std::exp2(steps))),
+                          bmm_last_kernel());
+        }
     }
 }
 

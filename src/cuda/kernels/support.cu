@@ -8,6 +8,7 @@ namespace {
 __global__ void __launch_bounds__(kSupportThreads, 4)
     set_elements(const __grid_constant__ ElementwiseParams params) {
     const int64_t stride = int64_t{gridDim.x} * kSupportThreads;
+    wait_for_earlier_kernels();
 #pragma unroll 1
     for (int64_t index = params.first + int64_t{blockIdx.x} * kSupportThreads + thread_index();
          index < params.end; index += stride) {
@@ -27,6 +28,7 @@ __global__ void __launch_bounds__(kSupportThreads) sum_pieces(const __grid_const
     const uint32_t output = blockIdx.x * width + thread_index() % width;
 
     Sum sum{};
+    wait_for_earlier_kernels();
     if (output < outputs) {
         const Sum* const partial = as_global<Sum>(tiling.partial_sums) + output;
 #pragma unroll 8
@@ -45,6 +47,7 @@ template <int kCapacity>
 __global__ void __launch_bounds__(kSupportThreads)
     upload_groups(const __grid_constant__ GroupUpload<kCapacity> upload) {
     const int word = static_cast<int>(blockIdx.x) * kSupportThreads + thread_index();
+    wait_for_earlier_kernels();
     if (word >= upload.count * int{sizeof(GroupEntry) / 8}) return;
     as_global<uint64_t>(upload.destination)[word] = reinterpret_cast<const uint64_t*>(upload.entries)[word];
 }

@@ -27,8 +27,9 @@ struct PatchCost {
 template <class T, int kSide>
 struct OnThreads {
     using Sum = SumOf<T>;
-    static constexpr TinyEngine kEngine{
-        .threads = kSide == 1 ? 256 : 128, .blocks = kSide == 1 ? 4 : 5, .patch = kSide};
+    static constexpr TinyEngine kEngine{.threads = kSide == 1 ? 256 : 128,
+                                        .blocks = kSide == 1 || std::is_same_v<T, double> ? 4 : 5,
+                                        .patch = kSide};
     static constexpr int kShorterSide = kSide == 1 ? 4 : 32;
     static constexpr KernelName kName{"tiny", kTypeName<T>, kShorterSide};
     static constexpr SumOrder kOrder = SumOrder::kSequential;
@@ -40,18 +41,21 @@ struct OnThreads {
                 reads * sizeof(Sum) / 4, terms};
     }
 
-    BMM_DEVICE static void multiply(const TinyParams& params, const TinyTile& tile, int item, int down,
-                                    int across) {
+    BMM_DEVICE static void multiply(const TinyParams& params, const TinyStaging<T, kEngine.threads>& staging,
+                                    int item, int down, int across) {
         const TinyPlan& plan = params.plan;
+        const TinyTile& tile = staging.tile();
         const Image &a = plan.image[kA], &b = plan.image[kB], &c = plan.image[kC];
-        Lines rows(a, a.column_pitch(), params.problem.a().conjugate),
-            columns(b, b.row_pitch(), params.problem.b().conjugate);
+        Lines rows(a, staging.lead(kA), a.column_pitch(), plan.down.value * a.row_pitch(),
+                   params.problem.a().conjugate),
+            columns(b, staging.lead(kB), b.row_pitch(), plan.across.value * b.column_pitch(),
+                    params.problem.b().conjugate);
         // Lines past the edge repeat the last one.
 #pragma unroll
         for (int i = 0; i < kSide; ++i) {
-            rows.next[i] =
-                image_of_item<T>(a, item) + min(down + i * plan.down.value, tile.rows - 1) * a.row_pitch();
-            columns.next[i] = image_of_item<T>(b, item) +
+            rows.next[i] = staging.template image_of<T>(kA, item) +
+                           min(down + i * plan.down.value, tile.rows - 1) * a.row_pitch();
+            columns.next[i] = staging.template image_of<T>(kB, item) +
                               min(across + i * plan.across.value, tile.columns - 1) * b.column_pitch();
         }
         Sum sums[kSide][kSide] = {};
@@ -60,7 +64,7 @@ struct OnThreads {
         for (; left >= kStep; left -= kStep) add_terms<kStep>(rows, columns, sums);
 #pragma unroll 1
         for (; left > 0; --left) add_terms<1>(rows, columns, sums);
-        Sum* line = image_of_item<Sum>(c, item) + down * c.line_pitch + across;
+        Sum* line = staging.template image_of<Sum>(kC, item) + down * c.line_pitch + across;
         const int rows_left = tile.rows - down, columns_left = tile.columns - across;
         const int row_step = plan.down.value, column_step = plan.across.value;
 #pragma unroll
@@ -77,14 +81,18 @@ struct OnThreads {
 private:
     static constexpr int kStep = std::min(kSide == 1 && sizeof(T) > 2 ? 2 : 4, kPer16Bytes<T>);
 
+    static constexpr int kAligned = std::min(kSide, kPer16Bytes<T>);
+
     // A thread's rows of A or columns of B.
     struct Lines {
-        BMM_DEVICE Lines(const Image& image, int k_pitch, bool is_conjugated)
+        BMM_DEVICE Lines(const Image& image, int lead, int k_pitch, int apart, bool is_conjugated)
             : pitch(k_pitch),
-              has_runs(k_pitch == 1 && (image.line_pitch | image.item_pitch) % kStep == 0),
+              has_runs(k_pitch == 1 && (lead | image.line_pitch | image.item_pitch) % kStep == 0),
+              are_one_run(kSide > 1 && apart == 1 && k_pitch > 1 &&
+                          (lead | k_pitch | image.item_pitch) % kAligned == 0),
               conjugate(is_conjugated) {}
 
-        // Where k is contiguous, lanes stand on different lines, and narrow reads would crowd a few banks.
+        // Where k is contiguous or a lane has all of its item's lines, narrow reads would crowd a few banks.
         template <int kCount>
         BMM_DEVICE void read(Vector<Sum, kCount> (&values)[kSide]) {
             const auto widen = [&](T element) { return conjugate_if(conjugate, convert<Sum>(element)); };
@@ -94,6 +102,13 @@ private:
                     const auto run = load_vector<kCount>(next[i]);
 #pragma unroll
                     for (int k = 0; k < kCount; ++k) values[i][k] = widen(run[k]);
+                }
+            } else if (are_one_run) {
+#pragma unroll
+                for (int k = 0; k < kCount; ++k) {
+                    const auto run = load_vector<kSide>(next[0] + k * pitch);
+#pragma unroll
+                    for (int i = 0; i < kSide; ++i) values[i][k] = widen(run[i]);
                 }
             } else {
 #pragma unroll
@@ -107,7 +122,7 @@ private:
 
         const T* next[kSide];
         int pitch;
-        bool has_runs, conjugate;
+        bool has_runs, are_one_run, conjugate;
     };
 
     template <int kCount>
@@ -139,19 +154,22 @@ struct OnTensorCores {
 
     static PatchCost cost(double k) {
         const double steps = std::ceil(k / kSide);
-        return {85 + 60 * steps, 8 * steps, 0};
+        return {100 + 80 * steps, 8 * steps, 0};
     }
 
-    BMM_DEVICE static void multiply(const TinyParams& params, const TinyTile& tile, int item, int down,
-                                    int across) {
+    BMM_DEVICE static void multiply(const TinyParams& params, const TinyStaging<T, kEngine.threads>& staging,
+                                    int item, int down, int across) {
         const TinyPlan& plan = params.plan;
+        const TinyTile& tile = staging.tile();
         const auto depth = static_cast<int>(params.problem.k);
         float sums[2][4] = {};
 #pragma unroll 1
         for (int k = 0; k < depth; k += kSide) {
             uint32_t a[4], b[4];
-            load(plan.image[kA], plan.image[kA].has_rows, item, down * kSide, tile.rows, k, depth, a);
-            load(plan.image[kB], !plan.image[kB].has_rows, item, across * kSide, tile.columns, k, depth, b);
+            load(plan.image[kA], plan.image[kA].has_rows, staging.template image_of<T>(kA, item),
+                 down * kSide, tile.rows, k, depth, a);
+            load(plan.image[kB], !plan.image[kB].has_rows, staging.template image_of<T>(kB, item),
+                 across * kSide, tile.columns, k, depth, b);
 #pragma unroll
             for (int half = 0; half < 2; ++half) mma_16bit<T>(sums[half], a, {b[half], b[2 + half]});
         }
@@ -160,22 +178,26 @@ struct OnTensorCores {
         for (int i = 0; i < 4; ++i) {
             const int row = down * kSide + i % 2 * 8 + lane_index() / 4,
                       column = across * kSide + i / 2 * 8 + lane_index() % 4 * 2;
-            if (row < tile.rows && column < tile.columns) {
-                store_vector(image_of_item<float>(c, item) + row * c.line_pitch + column,
-                             Vector<float, 2>{{sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]}});
+            if (row >= tile.rows || column >= tile.columns) continue;
+            float* const to = staging.template image_of<float>(kC, item) + row * c.line_pitch + column;
+            const Vector<float, 2> pair{{sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]}};
+            if (c.joins_lines) {
+                to[0] = pair[0];
+                if (column + 1 < tile.columns) to[1] = pair[1];
+            } else {
+                store_vector(to, pair);
             }
         }
     }
 
     // Register 2 q + h has half q of the step of k, for half h of the rows or columns from `first`. What lies
     // past an edge is read from inside it, and along k then cleared.
-    BMM_DEVICE static void load(const Image& image, bool is_along_k, int item, int first, int extent, int k,
-                                int depth, uint32_t (&words)[4]) {
+    BMM_DEVICE static void load(const Image& image, bool is_along_k, const T* item, int first, int extent,
+                                int k, int depth, uint32_t (&words)[4]) {
         const int mn = first + lane_index() / 8 % 2 * 8, own_k = k + lane_index() / 16 * 8;
         const int line = min((is_along_k ? mn : own_k) + lane_index() % 8, (is_along_k ? extent : depth) - 1);
         const int element = min(is_along_k ? own_k : mn, (is_along_k ? depth : extent) - 1) & ~7;
-        const uint32_t address =
-            shared_address(image_of_item<T>(image, item) + line * image.line_pitch + element);
+        const uint32_t address = shared_address(item + line * image.line_pitch + element);
         is_along_k ? load_matrices<false>(address, words) : load_matrices<true>(address, words);
         if (depth - k >= kSide) return;
 #pragma unroll
@@ -192,14 +214,20 @@ __global__ void __launch_bounds__(Engine::kEngine.threads, Engine::kEngine.block
     constexpr int kThreads = Engine::kEngine.threads,
                   kLanes = Engine::kEngine.is_on_tensor_cores ? kWarpSize : 1;
     const TinyPlan& plan = params.plan;
-    const TinyStaging<T, kThreads> staging(params);
+    TinyStaging<T, kThreads> staging(params);
     staging.load();
-    const int patches = staging.tile().items * plan.down.value * plan.across.value;
+    const int items = staging.tile().items;
+    const int patches = (plan.walks_items ? plan.items.value : items) * plan.down.value * plan.across.value;
 #pragma unroll 1
     for (int patch = threadIdx.x / kLanes; patch < patches; patch += kThreads / kLanes) {
-        int item = patch;
-        const int across = plan.across.take_from(item), down = plan.down.take_from(item);
-        Engine::multiply(params, staging.tile(), item, down, across);
+        int rest = patch, item = 0;
+        if (plan.walks_items) {
+            item = plan.items.take_from(rest);
+            // 16-bit items are an odd number of banks from the next but one.
+            if (sizeof(T) == 2) item = (item & -64) + item % 32 * 2 + item / 32 % 2;
+        }
+        const int across = plan.across.take_from(rest), down = plan.down.take_from(rest);
+        if (item + rest < items) Engine::multiply(params, staging, item + rest, down, across);
     }
     staging.store();
 }
@@ -209,7 +237,7 @@ double copy_instructions(const Problem& problem, const TinyPlan& plan, Role role
     const Image& image = plan.image[role];
     const int run = kChunkBytes / size_of(problem.a().type);
     const bool has_aligned_items = problem.batch_rank == 0 || problem.has_pointer_arrays() ||
-                                   image.joins_items ||
+                                   image.is_flat() ||
                                    problem.dimension[problem.batch_rank - 1].stride[role] % run == 0;
     const bool is_whole =
         image.element_stride == 1 && (role != kC || plan.has_plain_chunks) &&
@@ -266,7 +294,7 @@ struct TinyRow {
         TinyPlanner(problem, properties_of(queue), kEngine).plan(params.plan);
         cuda::launch(queue,
                      {reinterpret_cast<const void*>(tiny<T, Engine>), params.plan.blocks, kEngine.threads,
-                      params.plan.shared_bytes},
+                      params.plan.shared_bytes, 1, TinyPlanner::kMostSharedBytes},
                      &params);
         return nullptr;
     }

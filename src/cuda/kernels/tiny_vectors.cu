@@ -61,6 +61,7 @@ __global__ void __launch_bounds__(kThreads, kDotBlocks) dot(const __grid_constan
     const Item item{problem, (int64_t{blockIdx.x} * kThreads + thread_index()) >> __popc(params.lanes - 1)};
     const bool is_inside = item.index < params.batch;
     SumOf<T> sum{};
+    wait_for_earlier_kernels();
     if (is_inside) sum = share_of_dot<T>(item.operand(kA), item.operand(kB), problem.k, lane, params.lanes);
 #pragma unroll 1
     for (int distance = 1; distance < params.lanes; distance *= 2) sum = add_partner(sum, distance);

@@ -14,6 +14,8 @@
 // wgmma_row.cuh has the host's half, and the wgmma_*.cu files choose types and tiles.
 #pragma once
 
+#include <algorithm>
+
 #include "cuda/operand_order.hpp"
 #include "cuda/tile/block_scales.cuh"
 #include "cuda/tile/hopper.cuh"
@@ -32,6 +34,7 @@ struct WgmmaParams {
     TensorMap maps[3];  // of A, B and, if it `stores_boxes`, C
     BatchAxis axes[3];
     bool stores_boxes;
+    bool shares_column_scales;  // among each 128 columns of a tile
     Tiling tiling;
 };
 
@@ -56,16 +59,22 @@ struct WgmmaTile {
         Work work;
         int batch[3];  // the item's coordinate in each map
         int steps;     // tiles of k; 0 if there is no such tile
-        bool applies_scales;
+        // fp8's scales apply to each tile of k, or to the finished sums, or there are none.
+        bool scales_steps, scales_totals;
     };
 
     static constexpr int kJobs = 3, kScaleWarps = kPromotes ? 2 : 0,
                          kOutputBoxBytes = kOutputBoxLines * kBoxLineBytes;
+    // A wide tile's scales take the room of each warp's second box.
+    static constexpr int kOutputBoxes = kPromotes && kN == 256 ? 1 : 2;
+    using WarpPatch = Patch<Sum, Output, 16, 32, 40>;
+    static constexpr int kOutputBytes =
+        round_up(std::max(kOutputBoxes * kOutputBoxBytes, WarpPatch::kBytes), 1024);
 
     // Boxes come first: the swizzle needs them aligned to 1024 bytes.
     struct Shared {
         char a[kStages][kM / 64][kOperandBoxBytes], b[kStages][kN / 64][kOperandBoxBytes];
-        char output[kConsumerWarps][2][kOutputBoxBytes];
+        char output[kConsumerWarps][kOutputBytes];
         float scales[kPromotes ? kStages : 1][kPromotes ? kM + kN : 2];
         Job jobs[kJobs];
         Barrier stage_full[kStages], stage_free[kStages], job_full[kJobs], job_free[kJobs];
@@ -113,7 +122,8 @@ struct WgmmaTile {
             work.row += rank() * kM;
             work.rows = max(0, min(kM, work.rows - rank() * kM));
             if constexpr (kPromotes) {
-                job.applies_scales = work.has_outer_scales || problem.scales_within_sum();
+                job.scales_steps = problem.scales_within_sum();
+                job.scales_totals = work.has_outer_scales;
                 work.has_outer_scales = false;
             }
             shared.job_full[cursor.slot].arrive();
@@ -171,15 +181,16 @@ struct WgmmaTile {
 
     template <Role kRole>
     BMM_DEVICE void copy_scales() const {
-        static_assert(kCluster == 1);
         RingCursor<kStages> cursor;
         for_each_job([&](const Job& job) {
             ScaleLoader<(kRole == kScaleA ? kM : kN) / kWarpSize, kWarpSize> loader(
-                params.tiling.problem, job.work, kRole, lane_index(), kK, job.applies_scales);
+                params.tiling.problem, job.work, kRole, lane_index(), kK,
+                (job.scales_steps || job.scales_totals) && job.work.rows > 0);
 #pragma unroll 1
             for (int step = job.steps; step > 0; --step, cursor.advance()) {
                 shared.stage_free[cursor.slot].wait(cursor.parity ^ 1);
-                loader.load(shared.scales[cursor.slot] + (kRole == kScaleA ? 0 : kM) + lane_index());
+                if (job.scales_steps || (job.scales_totals && step == 1))
+                    loader.load(shared.scales[cursor.slot] + (kRole == kScaleA ? 0 : kM) + lane_index());
                 shared.stage_full[cursor.slot].arrive_after_copies();
             }
         });
@@ -212,9 +223,10 @@ struct WgmmaTile {
     }
 
 private:
-    BMM_DEVICE void start_stage(int slot, int warp, Sum (&sums)[kN / 2], bool adds) const {
+    template <int kCount>
+    BMM_DEVICE void start_stage(int slot, int warp, int column, Sum (&sums)[kCount], bool adds) const {
         const OperandDescriptor<a_runs_along_k(kOrder)> a(shared.a[slot][warp / 4]);
-        const OperandDescriptor<b_runs_along_k(kOrder)> b(shared.b[slot]);
+        const OperandDescriptor<b_runs_along_k(kOrder)> b(shared.b[slot][column / 64]);
         open_wgmma_group();
 #pragma unroll
         for (int step = 0; step < kBoxLineBytes / 32; ++step) {
@@ -238,7 +250,7 @@ private:
         for (int step = job.steps; step > 0; --step, cursor.advance()) {
             shared.stage_full[cursor.slot].wait(cursor.parity);
             __syncwarp();
-            start_stage(cursor.slot, warp, totals, previous >= 0);
+            start_stage(cursor.slot, warp, 0, totals, previous >= 0);
             wait_for_wgmma_groups<1>();
             if (previous >= 0) free_stage(previous);
             previous = cursor.slot;
@@ -249,36 +261,63 @@ private:
         free_stage(previous);
     }
 
-    // The other warpgroup has the tensor cores while this one scales.
+    // Calls action(i, scale) for each of a lane's sums in kColumns columns.
+    template <int kColumns, class Action>
+    BMM_DEVICE void for_each_scale(int slot, int warp, int column, Action action) const {
+        const float* const scales = shared.scales[slot];
+        const float of_row[2] = {scales[16 * warp + lane_index() / 4],
+                                 scales[16 * warp + lane_index() / 4 + 8]};
+#pragma unroll
+        for (int block = 0; block < kColumns / 8; ++block) {
+            const auto of_column = load_vector<2>(scales + kM + column + 8 * block + lane_index() % 4 * 2);
+#pragma unroll
+            for (int i = 0; i < 4; ++i) action(4 * block + i, of_row[i / 2] * of_column[i % 2]);
+        }
+    }
+
+    // 128 columns at a time, for want of registers. The other warpgroup has the tensor cores while this one
+    // adds.
     BMM_DEVICE void sum_with_promotion(const Job& job, int warp, RingCursor<kStages>& cursor,
                                        Sum (&totals)[kN / 2]) const {
+        constexpr int kPart = 128;
 #pragma unroll
         for (Sum& total : totals) total = 0;
-        Sum sums[kN / 2];
+        Sum sums[kPart / 2];
+        const bool is_scaled = job.scales_steps, varies_by_column = is_scaled && !params.shares_column_scales;
 #pragma unroll 1
         for (int step = job.steps; step > 0; --step, cursor.advance()) {
             shared.stage_full[cursor.slot].wait(cursor.parity);
-            __syncwarp();
-            start_stage(cursor.slot, warp, sums, false);
-            const float* const scales = shared.scales[cursor.slot];
-            const float of_row[2] = {scales[16 * warp + lane_index() / 4],
-                                     scales[16 * warp + lane_index() / 4 + 8]};
-            wait_for_wgmma_groups<0>();
-            pin(sums);
 #pragma unroll
-            for (int block = 0; block < kN / 8; ++block) {
-                const auto of_column = load_vector<2>(scales + kM + 8 * block + lane_index() % 4 * 2);
+            for (int column = 0; column < kN; column += kPart) {
+                __syncwarp();
+                start_stage(cursor.slot, warp, column, sums, false);
+                float of_row[2] = {1, 1};
+                if (is_scaled) {
+                    const float* const scales = shared.scales[cursor.slot];
 #pragma unroll
-                for (int i = 0; i < 4; ++i)
-                    totals[4 * block + i] = multiply_add(
-                        sums[4 * block + i], of_row[i / 2] * of_column[i % 2], totals[4 * block + i]);
+                    for (int h = 0; h < 2; ++h)
+                        of_row[h] = scales[16 * warp + lane_index() / 4 + 8 * h] * scales[kM + column];
+                }
+                wait_for_wgmma_groups<0>();
+                pin(sums);
+                const auto add = [&](int i, float scale) {
+                    totals[column / 2 + i] = multiply_add(sums[i], scale, totals[column / 2 + i]);
+                };
+                if (varies_by_column) {
+                    for_each_scale<kPart>(cursor.slot, warp, column, add);
+                } else {
+#pragma unroll
+                    for (int i = 0; i < kPart / 2; ++i) add(i, of_row[i / 2 % 2]);
+                }
             }
+            if (step == 1 && job.scales_totals)
+                for_each_scale<kN>(cursor.slot, warp, 0, [&](int i, float scale) { totals[i] *= scale; });
             __syncwarp();
             free_stage(cursor.slot);
         }
     }
 
-    // Each warp has two boxes of its own, and fills one while the other is on its way.
+    // A warp with two boxes fills one while the other is on its way.
     BMM_DEVICE void store_boxes(const Job& job, int warp, int& output_box,
                                 const Sum (&totals)[kN / 2]) const {
         const Work& work = job.work;
@@ -287,8 +326,9 @@ private:
 #pragma unroll
         for (int column = 0; column < kN; column += 64) {
             if (column >= work.columns) break;
-            char* const box = shared.output[warp][output_box ^= 1];
-            if (lane_index() == 0) wait_for_box_reads<1>();
+            output_box ^= kOutputBoxes - 1;
+            char* const box = shared.output[warp] + output_box * kOutputBoxBytes;
+            if (lane_index() == 0) wait_for_box_reads<kOutputBoxes - 1>();
             __syncwarp();
 #pragma unroll
             for (int square = 0; square < 4; ++square) {
@@ -314,8 +354,6 @@ private:
     }
 
     BMM_DEVICE void store_patches(const Work& work, int warp, const Sum (&totals)[kN / 2]) const {
-        using WarpPatch = Patch<Sum, Output, 16, 32, 40>;
-        static_assert(WarpPatch::kBytes <= 2 * kOutputBoxBytes);
         const WarpPatch patch(shared.output[warp]);
         patch.template finish_all<1, kN / 32>(
             params.tiling.problem, work, 16 * warp, 0, [&](int /*down*/, int across) {
@@ -350,8 +388,9 @@ __global__ void __launch_bounds__(WgmmaTile<Config, kOrder>::kThreads, WgmmaTile
     const int warp = __shfl_sync(kAllLanes, warp_index(), 0);  // tells the compiler that it is uniform
     if (warp < 4) {
         shrink_registers_to<kProducerRegisters>();
-        if (warp == 0) tile.copy_operands();
         if (warp == 1) tile.plan();
+        wait_for_earlier_kernels();
+        if (warp == 0) tile.copy_operands();
         if constexpr (Tile::kPromotes) {
             if (warp == 2) tile.template copy_scales<kScaleA>();
             if (warp == 3) tile.template copy_scales<kScaleB>();
@@ -360,6 +399,7 @@ __global__ void __launch_bounds__(WgmmaTile<Config, kOrder>::kThreads, WgmmaTile
         }
     } else {
         grow_registers_to<kConsumerRegisters>();
+        wait_for_earlier_kernels();
         tile.consume(warp - 4);
     }
     // The other block may still signal this one's barriers.

@@ -1,5 +1,4 @@
-// wgmma.cuh's tiles for i8 and fp8, which it can only multiply with k contiguous in both operands. fp8's
-// second set of sums limits its tile to 128 columns.
+// wgmma.cuh's tiles for i8 and fp8, which it can only multiply with k contiguous in both operands.
 #include "cuda/kernels/wgmma_row.cuh"
 
 namespace bmm::cuda {
@@ -19,6 +18,8 @@ Rows wgmma_8bit_rows() {
     static constexpr Kernel kRows[] = {
         kRow<WgmmaWide<BMM_I8, 2>>,
         kRow<WgmmaSquare<BMM_I8>>,
+        kRow<WgmmaWide<BMM_F8E4M3, 2>>,
+        kRow<WgmmaWide<BMM_F8E4M3, 1>>,
         kRow<WgmmaSquare<BMM_F8E4M3>>,
         kRow<WgmmaShort<BMM_F8E4M3>>,
         kRow<WgmmaSquare<BMM_F8E5M2, BMM_F8E4M3>>,

@@ -66,6 +66,9 @@ struct WgmmaRow {
         params.axes[kA] = encode_map(queue, problem, kA, kAByRows, kOperandBoxLines, params.maps[kA]);
         params.axes[kB] = encode_map(queue, problem, kB, kBByRows, kOperandBoxLines, params.maps[kB]);
         params.stores_boxes = params.tiling.pieces == 1 && stores_boxes(problem);
+        params.shares_column_scales =
+            problem.operand[kScaleB].col_stride == 0 ||
+            (problem.block_b[1] % 128 == 0 && problem.addressing != Addressing::kRaggedN);
         if (params.stores_boxes)
             params.axes[kC] = encode_map(queue, problem, kC, true, kOutputBoxLines, params.maps[kC]);
         const int64_t clusters = std::min<int64_t>(

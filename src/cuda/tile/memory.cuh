@@ -27,6 +27,15 @@ BMM_DEVICE int warp_index() {
     return static_cast<int>(threadIdx.x / kWarpSize);
 }
 
+// From sm_90 a kernel starts while the one before it in the stream still runs (launch.cpp), so every thread
+// must call this before it touches global memory. Only then may the next kernel start, so that whatever
+// follows ours can count on all earlier ones having finished.
+BMM_DEVICE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 // Adjacent elements that move in one access (or in 16-byte ones, if they are more).
 template <class T, int kCount>
 struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Vector {
@@ -100,6 +109,23 @@ BMM_DEVICE void copy_async(void* shared, const void* global, int valid_bytes) {
         for (int i = 0; i < valid_bytes; ++i) static_cast<char*>(shared)[i] = as_global<char>(global)[i];
     }
 #endif
+}
+
+// All of an aligned chunk or, with fewer instructions than copy_async() takes, zeros.
+BMM_DEVICE void copy_chunk_async(void* shared, const void* global, bool is_valid) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile(
+        "{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, p; }" ::"r"(
+            shared_address(shared)),
+        "l"(global), "r"(is_valid ? 1 : 0)
+        : "memory");
+#else
+    copy_async<16>(shared, global, is_valid ? 16 : 0);
+#endif
+}
+
+BMM_DEVICE void prefetch_to_l2(const void* global) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
 // Copies one element, aligned only as callers must align it, or zero.

@@ -57,6 +57,11 @@ private:
         }
         const int across = lane_index() % kRunsPerRow * kRun;
         if (across >= columns) return;
+        if constexpr (std::is_same_v<Sum, float>) {
+            if (work.is_layer() && work.operand(kC).type == kTypeOf<Usual> &&
+                has_runs<Usual>(work, row, column, columns))
+                return store_layer(work, row, column, rows, across);
+        }
 #pragma unroll 1
         for (int down = lane_index() / kRunsPerRow; down < rows; down += kRowsPerPass) {
             finish_run(problem, work, row + down, column + across, min(kRun, columns - across),
@@ -65,12 +70,48 @@ private:
     }
 
     template <class Output>
+    BMM_DEVICE static Output* corner_of(const Work& work, int64_t row, int64_t column) {
+        return as_global<Output>(work.operand(kC).data) + row * work.operand(kC).row_stride + column;
+    }
+
+    // Whether the patch's part of C is made of whole, aligned runs.
+    template <class Output>
+    BMM_DEVICE static bool has_runs(const Work& work, int64_t row, int64_t column, int columns) {
+        return (work.operand(kC).row_stride | columns) % kRun == 0 &&
+               is_aligned(corner_of<Output>(work, row, column), alignof(Vector<Output, kRun>));
+    }
+
+    // What finish_run() does, with all that a lane's rows share done once.
+    BMM_DEVICE void store_layer(const Work& work, int64_t row, int64_t column, int rows, int across) const {
+        const auto alpha = scalar_as<Sum>(work.alpha());
+        Vector<Sum, kRun> bias{{-0.0F, -0.0F, -0.0F, -0.0F}};  // adding it changes no bit
+        if (work.has(kBias))
+            bias = epilogue::load_run<Sum, kRun>(work.operand(kBias), 0, column + across, kRun);
+        const bmm_activation activation = work.activation();
+        const int64_t step = kRowsPerPass * work.operand(kC).row_stride;
+        int down = lane_index() / kRunsPerRow;
+#pragma unroll 1
+        for (Usual* to = corner_of<Usual>(work, row + down, column + across); down < rows;
+             down += kRowsPerPass, to += step) {
+            auto values = load_vector<kRun>(at(down, across));
+#pragma unroll
+            for (int i = 0; i < kRun; ++i)
+                values[i] = __fadd_rn(add_multiple(alpha, values[i], Sum{}), bias[i]);
+            if (activation != BMM_ACTIVATION_NONE) epilogue::activate_run(activation, values);
+            Vector<Usual, kRun> run;
+#pragma unroll
+            for (int i = 0; i < kRun; ++i) run[i] = convert<Usual>(values[i]);
+            store_vector(to, run);
+        }
+    }
+
+    template <class Output>
     BMM_DEVICE void store_bare(const Work& work, int64_t row, int64_t column, int rows, int columns) const {
         const auto alpha = scalar_as<Sum>(work.alpha());
         const auto output_of = [=](Sum sum) { return convert<Output>(add_multiple(alpha, sum, Sum{})); };
         const int64_t ld = work.operand(kC).row_stride;
-        Output* const corner = as_global<Output>(work.operand(kC).data) + row * ld + column;
-        if ((ld | columns) % kRun == 0 && is_aligned(corner, alignof(Vector<Output, kRun>))) {
+        Output* const corner = corner_of<Output>(work, row, column);
+        if (has_runs<Output>(work, row, column, columns)) {
             const int down = lane_index() / kRunsPerRow, across = lane_index() % kRunsPerRow * kRun;
             Output* to = corner + down * ld + across;
 #pragma unroll
@@ -86,13 +127,18 @@ private:
         }
         // Odd rows: adjacent lanes store adjacent elements, so that each sector is still written about once.
         constexpr int kLanesPerRow = kColumns < kWarpSize ? kColumns : kWarpSize;
-        const int across = lane_index() % kLanesPerRow;
-#pragma unroll 2
-        for (int down = lane_index() / kLanesPerRow; down < rows; down += kWarpSize / kLanesPerRow) {
+        constexpr int kRowsAtOnce = kWarpSize / kLanesPerRow, kTurns = kRows / kRowsAtOnce;
+        const int down = lane_index() / kLanesPerRow;
+#pragma unroll 1
+        for (int across = lane_index() % kLanesPerRow; across < columns; across += kLanesPerRow) {
+            Output outputs[kTurns];
 #pragma unroll
-            for (int pass = 0; pass < kColumns; pass += kLanesPerRow) {
-                if (across + pass < columns)
-                    corner[down * ld + across + pass] = output_of(*at(down, across + pass));
+            for (int turn = 0; turn < kTurns; ++turn)
+                outputs[turn] = output_of(*at(down + turn * kRowsAtOnce, across));
+            Output* to = corner + down * ld + across;
+#pragma unroll
+            for (int turn = 0; turn < kTurns; ++turn, to += kRowsAtOnce * ld) {
+                if (turn * kRowsAtOnce < rows - down) *to = outputs[turn];
             }
         }
     }

@@ -17,8 +17,9 @@ struct Work {
     int rows, columns;  // inside the matrix; no rows if the tile's number is past the last ragged group
     bmm_activation activation_kind;
     bool has_outer_scales;
-    bool has_bare_tail;  // after the scales, only alpha stands between the sums and C, whose rows are
-                         // contiguous
+    bool has_bare_tail;   // after the scales, only alpha stands between the sums and C, whose rows are
+                          // contiguous
+    bool has_layer_tail;  // likewise, but for a bias per column and an activation
 
     BMM_DEVICE bool has(Role role) const { return operands[role].present(); }
     BMM_DEVICE const Operand& operand(Role role) const { return operands[role]; }
@@ -26,6 +27,7 @@ struct Work {
     BMM_DEVICE Complex<double> beta() const { return scalars[1]; }
     BMM_DEVICE bmm_activation activation() const { return activation_kind; }
     BMM_DEVICE bool scales_the_sum() const { return has_outer_scales; }
+    BMM_DEVICE bool is_layer() const { return has_layer_tail && !has_outer_scales; }
     BMM_DEVICE bool is_bare() const { return has_bare_tail && !has_outer_scales; }
 };
 
@@ -134,6 +136,7 @@ BMM_DEVICE Operand operand_of_region(const Tiling& tiling, const Region& region,
 template <int kTileM, int kTileN>
 BMM_DEVICE void plan_work(const Tiling& tiling, int64_t tile, Work& work) {
     const Problem& problem = tiling.problem;
+    if (problem.addressing != Addressing::kStrided) wait_for_earlier_kernels();
     schedule::Region region{0, tile, 0, problem.m, 0, problem.n, nullptr};
     const bool shares_tiles =
         problem.addressing == Addressing::kRaggedM || problem.addressing == Addressing::kRaggedN;
@@ -146,9 +149,13 @@ BMM_DEVICE void plan_work(const Tiling& tiling, int64_t tile, Work& work) {
 
     const uint64_t tiles_m = ceil_div<uint64_t>(region.m, kTileM),
                    tiles_n = ceil_div<uint64_t>(region.n, kTileN);
-    const uint64_t copy =
-        static_cast<uint64_t>(region.tile) / (tiles_m * tiles_n);  // counts pieces, then items
-    const TilePosition position = serpentine(region.tile - copy * tiles_m * tiles_n, tiles_m, tiles_n);
+    uint64_t copy = region.tile;  // counts pieces, then items
+    TilePosition position{0, 0};
+    // The smallest products can least afford three divisions.
+    if (tiles_m * tiles_n > 1) {
+        copy /= tiles_m * tiles_n;
+        position = serpentine(region.tile - copy * tiles_m * tiles_n, tiles_m, tiles_n);
+    }
     const bool is_split = tiling.pieces > 1;
     // A split product has few tiles.
     const auto items = static_cast<int64_t>(
@@ -199,9 +206,10 @@ BMM_DEVICE void plan_work(const Tiling& tiling, int64_t tile, Work& work) {
     work.reduce_end = reduce_end;
     work.activation_kind = is_split ? BMM_ACTIVATION_NONE : problem.activation;
     work.has_outer_scales = !is_split && reads_inputs && Item{problem, 0}.scales_the_sum();
+    work.has_layer_tail = operand.col_stride == 1 && beta.re == 0 && beta.im == 0 && !problem.has(kScaleC) &&
+                          (!problem.has(kBias) || problem.operand[kBias].row_stride == 0);
     work.has_bare_tail =
-        is_split || (operand.col_stride == 1 && beta.re == 0 && beta.im == 0 && !problem.has(kBias) &&
-                     !problem.has(kScaleC) && problem.activation == BMM_ACTIVATION_NONE);
+        is_split || (work.has_layer_tail && !problem.has(kBias) && problem.activation == BMM_ACTIVATION_NONE);
 }
 
 // For a kernel with one block per tile: every thread calls it first, and leaves if there are no rows.
@@ -209,6 +217,7 @@ template <int kTileM, int kTileN>
 BMM_DEVICE Work& work_of_block(const Tiling& tiling) {
     __shared__ Work work;
     if (warp_index() == 0) plan_work<kTileM, kTileN>(tiling, tiling.first_tile + blockIdx.x, work);
+    wait_for_earlier_kernels();
     __syncthreads();
     return work;
 }

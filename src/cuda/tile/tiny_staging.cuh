@@ -29,7 +29,19 @@ public:
 
     BMM_DEVICE const TinyTile& tile() const { return tile_; }
 
-    BMM_DEVICE void load() const {
+    // After load(). `Stored` is T for A and B, and Sum for C.
+    template <class Stored>
+    BMM_DEVICE Stored* image_of(Role role, int item) const {
+        const Image& image = plan_.image[role];
+        return reinterpret_cast<Stored*>(dynamic_shared<char>() + image.offset) + lead(role) +
+               item * image.item_pitch;
+    }
+
+    // How many elements past a chunk's edge the image starts.
+    BMM_DEVICE int lead(Role role) const { return leads_ >> 8 * role & 0xff; }
+
+    BMM_DEVICE void load() {
+        wait_for_earlier_kernels();
         if (plan_.has_table) {
 #pragma unroll 1
             for (int entry = thread_index(); entry < 3 * tile_.items; entry += kThreads) {
@@ -38,9 +50,19 @@ public:
             }
             __syncthreads();
         }
+#pragma unroll
+        for (const Role role : {kA, kB, kC}) {
+            const unsigned bytes = reinterpret_cast<uintptr_t>(corner_of(role, 0)) % kChunkBytes;
+            const bool may_shift = plan_.image[role].is_flat() && (role != kC || plan_.has_plain_chunks);
+            if (may_shift && bytes % sizeof(T) == 0) leads_ |= bytes / sizeof(T) << 8 * role;
+        }
         load(kA);
         load(kB);
         commit_copies();
+        if (const int at = lane_index(); warp_index() == 0 && at < head(kA))
+            image_of<T>(kA, 0)[at] = corner_of(kA, 0)[at];
+        if (const int at = lane_index(); warp_index() == 1 && at < head(kB))
+            image_of<T>(kB, 0)[at] = corner_of(kB, 0)[at];
         wait_for_copies<0>();
         __syncthreads();
     }
@@ -66,6 +88,11 @@ public:
             finish_run(problem_, Item{problem_, item_ + at.item}, row_ + at.line, column_ + at.element, count,
                        load_vector<kRun>(shared));
         };
+        if (const int at = thread_index(); at < head(kC)) {
+            T& output = corner_of(kC, 0)[at];
+            const Sum sum = add_multiple(alpha, image_of<Sum>(kC, 0)[at], Sum{});
+            output = convert<T>(reads_c ? add_multiple(beta, convert<Sum>(output), sum) : sum);
+        }
         for_each_chunk<Sum>(kC, plan_.has_plain_chunks, store_plain, store_any);
     }
 
@@ -98,23 +125,33 @@ private:
                (role == kA ? 0 : column_ * operand.col_stride);
     }
 
-    // `on_whole` takes the whole chunks of a dense, aligned image, which are far cheaper to find. `on_any`
-    // takes the others.
+    BMM_DEVICE int rows_of(Role role) const { return role == kB ? static_cast<int>(problem_.k) : tile_.rows; }
+    BMM_DEVICE int columns_of(Role role) const {
+        return role == kA ? static_cast<int>(problem_.k) : tile_.columns;
+    }
+    BMM_DEVICE int items_of(Role role) const { return plan_.image[role].is_shared ? 1 : tile_.items; }
+
+    // How many elements of a flat run come before its first chunk's edge.
+    BMM_DEVICE int head(Role role) const {
+        return min(-lead(role) & (kRun - 1), items_of(role) * rows_of(role) * columns_of(role));
+    }
+
+    // From the head on. `on_whole` takes the whole chunks of a dense, aligned image, which are far cheaper to
+    // find. `on_any` takes the others.
     template <class Stored, class OnWhole, class OnAny>
     BMM_DEVICE void for_each_chunk(Role role, bool takes_whole, OnWhole on_whole, OnAny on_any) const {
         const Image& image = plan_.image[role];
-        const auto k = static_cast<int>(problem_.k);
-        const int rows = role == kB ? k : tile_.rows, columns = role == kA ? k : tile_.columns;
-        const int items = image.is_shared ? 1 : tile_.items;
-        auto* const shared = reinterpret_cast<Stored*>(dynamic_shared<char>() + image.offset);
+        const int rows = rows_of(role), columns = columns_of(role), items = items_of(role),
+                  skipped = head(role);
+        Stored* const shared = image_of<Stored>(role, 0);
         int index = thread_index();
-        if (T* const first = corner_of(role, 0);
+        if (T* const first = corner_of(role, 0) + skipped;
             takes_whole && image.is_dense && is_aligned(first, kChunkBytes)) {
-            const unsigned elements = items * rows * columns;
+            const unsigned elements = items * rows * columns - skipped;
 #pragma unroll 2
             for (; index < static_cast<int>(elements / kRun); index += kThreads) {
                 const int line = image.chunks.quotient(index), item = image.lines.quotient(line);
-                on_whole(shared + index * kRun + line * image.line_gap + item * image.item_gap,
+                on_whole(shared + skipped + index * kRun + line * image.line_gap + item * image.item_gap,
                          first + index * kRun);
             }
             if (index * kRun >= elements) return;
@@ -127,7 +164,8 @@ private:
 #pragma unroll 1
         for (; index < end; index += kThreads) {
             int item = index;
-            const int element = image.chunks.take_from(item) * kRun, line = image.lines.take_from(item);
+            const int element = skipped + image.chunks.take_from(item) * kRun,
+                      line = image.lines.take_from(item);
             if (element >= length || line >= lines) continue;
             on_any(shared + item * image.item_pitch + line * image.line_pitch + element,
                    corner_of(role, item) + line * image.line_stride + element * image.element_stride,
@@ -139,11 +177,7 @@ private:
     const TinyPlan& plan_;
     int64_t item_, row_, column_;
     TinyTile tile_;
+    int leads_ = 0;  // a byte for each role
 };
-
-template <class T>
-BMM_DEVICE T* image_of_item(const Image& image, int item) {
-    return reinterpret_cast<T*>(dynamic_shared<char>() + image.offset) + item * image.item_pitch;
-}
 
 }  // namespace bmm::cuda
