@@ -231,6 +231,17 @@ TEST_CASE("offsets may pass 32 bits") {
     }
 }
 
+TEST_CASE("TF32X3 keeps its accuracy up to the largest f32") {
+    FOR_EACH_DEVICE(device) {
+        Product product(device, {.m = 20, .n = 20, .k = 40, .precision = BMM_PRECISION_TF32X3});
+        product.a().set({}, 3, 5, 0x1.fffffep127);
+        product.a().set({}, 17, 38, -0x1.234568p116);
+        for (int64_t column = 0; column < 20; ++column) product.b().set({}, 5, column, 0x1.555556p-9);
+        product.upload();
+        on_each_kernel(device, product, nullptr);
+    }
+}
+
 TEST_CASE("pointer-array entries need only an element's alignment, in fast modes too") {
     FOR_EACH_DEVICE(device) {
         for (const bmm_dtype type : {BMM_F16, BMM_F32}) {

@@ -47,8 +47,8 @@ private:
     using Stored = typename Type::Stored;
     using Sum = typename Type::Sum;
     using Total = std::conditional_t<kHasBlockScales, float, Sum>;
-    using TileA = SwizzledTile<sizeof(Stored), kM, kK, a_runs_along_k(kOrder)>;
-    using TileB = SwizzledTile<sizeof(Stored), kN, kK, b_runs_along_k(kOrder)>;
+    using TileA = SwizzledTile<sizeof(Stored), kM, kK, a_runs_along_k(kOrder), false>;
+    using TileB = SwizzledTile<sizeof(Stored), kN, kK, b_runs_along_k(kOrder), true>;
     static constexpr int kDown = kWarpM / 16, kAcross = kWarpN / 16, kSteps = kK / TileA::kStep;
     static_assert(kSteps % 2 == 0);
 
@@ -67,38 +67,23 @@ private:
 public:
     static constexpr int kSharedBytes = std::max(kPipelineBytes, kThreads / kWarpSize * WarpPatch::kBytes);
 
-    BMM_DEVICE void accumulate(const Problem& problem, const Work& work) {
-        Pipeline pipeline(problem, work);
-#pragma unroll 1
-        for (int stage = 0; stage < kStages - 1; ++stage) pipeline.load_next();
-        const int lane_a = TileA::lane_offset(warp_row()), lane_b = TileB::lane_offset(warp_column());
-        const bmm_dtype type_a = problem.a().type, type_b = problem.b().type;
-        Fragments fragments[2];
-        int stage = 0, scale_slot = 0;
-        wait_for_copies<kStages - 2>();
-        __syncthreads();
-        fragments[0].load(stage_memory(stage), lane_a, lane_b, 0);
-
-        for (int64_t left = work.k_end - work.k_begin; left > 0; left -= kK) {
-            Sum own[kDown][kAcross][2][4];
-            auto& sums = sums_of_tile(own);
+    // `Arithmetic` is Type, or its Hasty form.
+    template <class Arithmetic>
+    BMM_DEVICE void sum(const Problem& problem, Work& work) {
 #pragma unroll
-            for (int step = 0; step < kSteps; ++step) {
-                if (step == kSteps - 1) {
-                    wait_for_copies<kStages - 2>();
-                    __syncthreads();
-                    stage = next(stage, kStages);
-                }
-                fragments[(step + 1) % 2].load(stage_memory(stage), lane_a, lane_b, (step + 1) % kSteps);
-                fragments[step % 2].multiply(sums, type_a, type_b);
-                if (step == 0) pipeline.load_next();
-            }
-            if constexpr (kHasBlockScales) {
-                add_scaled(own, scale_memory(scale_slot));
-                scale_slot = next(scale_slot, kScaleSlots);
-            }
-        }
-        __syncthreads();  // the epilogue reuses the stages
+        for (int i = 0; i < kDown * kAcross * 8; ++i)
+            totals_[i / 8 / kAcross][i / 8 % kAcross][i / 4 % 2][i % 4] = 0;
+        for (bool has_terms = work.k_end > work.k_begin; has_terms;
+             has_terms = next_reduced_item(problem, work))
+            accumulate<Arithmetic>(problem, work);
+    }
+
+    BMM_DEVICE bool is_finite() const {
+        Total zero = 0;
+#pragma unroll
+        for (int i = 0; i < kDown * kAcross * 8; ++i)
+            zero += 0 * totals_[i / 8 / kAcross][i / 8 % kAcross][i / 4 % 2][i % 4];
+        return zero == 0;
     }
 
     BMM_DEVICE void finish(const Problem& problem, const Work& work) const {
@@ -128,6 +113,45 @@ public:
     }
 
 private:
+    template <class Arithmetic>
+    BMM_DEVICE void accumulate(const Problem& problem, const Work& work) {
+        Pipeline pipeline(problem, work);
+#pragma unroll 1
+        for (int stage = 0; stage < kStages - 1; ++stage) pipeline.load_next(stage);
+        const int lane_a = TileA::lane_offset(warp_row()), lane_b = TileB::lane_offset(warp_column());
+        const bmm_dtype type_a = problem.a().type, type_b = problem.b().type;
+        Fragments fragments[2];
+        int stage = 0, scale_slot = 0;
+        wait_for_copies<kStages - 2>();
+        __syncthreads();
+        // The rare second attempt needs the registers of the second set of fragments.
+        constexpr bool kLoadsAhead = !requires { typename Arithmetic::Hasty; };
+        if (kLoadsAhead) fragments[0].load(stage_memory(stage), lane_a, lane_b, 0);
+
+        while (pipeline.has_tiles()) {
+            Sum own[kDown][kAcross][2][4];
+            auto& sums = sums_of_tile(own);
+#pragma unroll
+            for (int step = 0; step < kSteps; ++step) {
+                if (!kLoadsAhead) fragments[step % 2].load(stage_memory(stage), lane_a, lane_b, step);
+                if (step == kSteps - 1) {
+                    wait_for_copies<kStages - 2>();
+                    __syncthreads();
+                    stage = next(stage, kStages);
+                }
+                if (kLoadsAhead)
+                    fragments[(step + 1) % 2].load(stage_memory(stage), lane_a, lane_b, (step + 1) % kSteps);
+                fragments[step % 2].template multiply<Arithmetic>(sums, type_a, type_b);
+                if (step == 0) pipeline.load_next(stage == 0 ? kStages - 1 : stage - 1);
+            }
+            if constexpr (kHasBlockScales) {
+                add_scaled(own, scale_memory(scale_slot));
+                scale_slot = next(scale_slot, kScaleSlots);
+            }
+        }
+        __syncthreads();  // the epilogue reuses the stages
+    }
+
     BMM_DEVICE static int warp_row() { return warp_index() / (kN / kWarpN) * kWarpM; }
     BMM_DEVICE static int warp_column() { return warp_index() % (kN / kWarpN) * kWarpN; }
     BMM_DEVICE static int next(int slot, int slots) { return slot + 1 == slots ? 0 : slot + 1; }
@@ -152,23 +176,29 @@ private:
               b_(work),
               row_scale_(problem, work, kScaleA, thread_index(), kK, kHasBlockScales),
               column_scale_(problem, work, kScaleB, thread_index(), kK, kHasBlockScales),
-              unloaded_(work.k_end - work.k_begin) {}
+              unloaded_(work.k_end - work.k_begin),
+              steady_tiles_(a_.is_steady() && b_.is_steady() ? clamp_count(unloaded_ / kK, INT32_MAX) : 0) {}
+
+        // Whether any tile remains to be multiplied, once the first kStages - 1 have been asked for.
+        BMM_DEVICE bool has_tiles() const { return unloaded_ > -(kStages - 1) * kK; }
 
         // Always commits a group, so that waits can count them.
-        BMM_DEVICE void load_next() {
-            if (unloaded_ > 0) {
-                a_.load(stage_memory(stage_), clamp_count(unloaded_, kK));
-                b_.load(stage_memory(stage_) + TileA::kBytes, clamp_count(unloaded_, kK));
-                if constexpr (kHasBlockScales) {
-                    static_assert(kThreads >= kM && kThreads >= kN);
-                    if (thread_index() < kM) row_scale_.load(scale_memory(scale_slot_) + thread_index());
-                    if (thread_index() < kN)
-                        column_scale_.load(scale_memory(scale_slot_) + kM + thread_index());
-                    scale_slot_ = next(scale_slot_, kScaleSlots);
-                }
-                unloaded_ -= kK;
-                stage_ = next(stage_, kStages);
+        BMM_DEVICE void load_next(int stage) {
+            if (__builtin_expect(steady_tiles_ > 0, 1)) {
+                --steady_tiles_;
+                a_.load_steadily(stage_memory(stage));
+                b_.load_steadily(stage_memory(stage) + TileA::kBytes);
+            } else if (unloaded_ > 0) {
+                a_.load(stage_memory(stage), unloaded_);
+                b_.load(stage_memory(stage) + TileA::kBytes, unloaded_);
             }
+            if (kHasBlockScales && unloaded_ > 0) {
+                static_assert(!kHasBlockScales || (kThreads >= kM && kThreads >= kN));
+                if (thread_index() < kM) row_scale_.load(scale_memory(scale_slot_) + thread_index());
+                if (thread_index() < kN) column_scale_.load(scale_memory(scale_slot_) + kM + thread_index());
+                scale_slot_ = next(scale_slot_, kScaleSlots);
+            }
+            unloaded_ -= kK;
             commit_copies();
         }
 
@@ -177,7 +207,8 @@ private:
         SwizzledLoader<Stored, kB, TileB, kThreads> b_;
         ScaleLoader<1, 0> row_scale_, column_scale_;
         int64_t unloaded_;
-        int stage_ = 0, scale_slot_ = 0;
+        int steady_tiles_;
+        int scale_slot_ = 0;
     };
 
     // A warp's operands for one step of k.
@@ -191,21 +222,24 @@ private:
             for (int j = 0; j < kAcross; ++j) TileB::load(stage + TileA::kBytes, lane_b, 16 * j, step, b[j]);
         }
 
+        template <class Arithmetic>
         BMM_DEVICE void multiply(Sum (&sums)[kDown][kAcross][2][4], bmm_dtype type_a,
                                  bmm_dtype type_b) const {
-            typename Type::Ready columns[2 * kAcross][2];
+            typename Arithmetic::Ready columns[2 * kAcross][2];
 #pragma unroll
             for (int j = 0; j < 2 * kAcross; ++j) {
 #pragma unroll
-                for (int q = 0; q < 2; ++q) columns[j][q] = Type::prepare(b[j / 2][2 * q + j % 2], type_b);
+                for (int q = 0; q < 2; ++q)
+                    columns[j][q] = Arithmetic::prepare(b[j / 2][2 * q + j % 2], type_b);
             }
 #pragma unroll
             for (int i = 0; i < kDown; ++i) {
-                typename Type::Ready rows[4];
+                typename Arithmetic::Ready rows[4];
 #pragma unroll
-                for (int part = 0; part < 4; ++part) rows[part] = Type::prepare(a[i][part], type_a);
+                for (int part = 0; part < 4; ++part) rows[part] = Arithmetic::prepare(a[i][part], type_a);
 #pragma unroll
-                for (int j = 0; j < 2 * kAcross; ++j) Type::multiply(sums[i][j / 2][j % 2], rows, columns[j]);
+                for (int j = 0; j < 2 * kAcross; ++j)
+                    Arithmetic::multiply(sums[i][j / 2][j % 2], rows, columns[j]);
             }
         }
     };
@@ -241,7 +275,7 @@ private:
         }
     }
 
-    Total totals_[kDown][kAcross][2][4] = {};
+    Total totals_[kDown][kAcross][2][4];
 };
 
 template <class Config, OperandOrder kOrder>
@@ -252,10 +286,13 @@ __global__ void __launch_bounds__(MmaTile<Config, kOrder>::kThreads, Config::kSh
         Work& work = work_of_block<Tile::kM, Tile::kN>(tiling);
         if (work.rows == 0) return;
         Tile tile;
-        for (bool has_terms = work.k_end > work.k_begin; has_terms;
-             has_terms = next_reduced_item(tiling.problem, work)) {
-            tile.accumulate(tiling.problem, work);
+        bool is_done = false;
+        if constexpr (requires { typename Config::Type::Hasty; }) {
+            tile.template sum<typename Config::Type::Hasty>(tiling.problem, work);
+            is_done = __syncthreads_and(tile.is_finite());
+            if (!is_done) work_of_block<Tile::kM, Tile::kN>(tiling);  // back to a reduced batch's first item
         }
+        if (!is_done) tile.template sum<typename Config::Type>(tiling.problem, work);
         tile.finish(tiling.problem, work);
     }
 }

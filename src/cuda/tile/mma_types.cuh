@@ -120,6 +120,21 @@ struct MmaTf32x3 : MmaType<float, float, float> {
 #pragma unroll
         for (int i = 0; i < 4; ++i) sums[i] += step[i];
     }
+
+    // Veltkamp's split takes a third of the instructions. A value from about 2^115 up overflows in it, but
+    // then no sum that it reaches is finite, and the kernel does that tile again.
+    struct Hasty {
+        using Ready = MmaTf32x3::Ready;
+
+        BMM_DEVICE static Ready prepare(Part part, bmm_dtype /*type*/) {
+            const float value = __uint_as_float(part);
+            const float high = __fmaf_rn(value, -0x1p13F, __fmul_rn(value, 0x1p13F + 1));
+            return {__float_as_uint(high), __float_as_uint(high), __float_as_uint(__fsub_rn(value, high))};
+        }
+        BMM_DEVICE static void multiply(Sum (&sums)[4], const Ready (&a)[4], const Ready (&b)[2]) {
+            MmaTf32x3::multiply(sums, a, b);
+        }
+    };
 };
 
 // Either fp8 format, widened to f16 in registers: mma.sync has no faster way on sm_80 or sm_90, and the sums

@@ -13,25 +13,46 @@ public:
     BMM_DEVICE explicit SwizzledLoader(const Work& work) : work_(work) {
         const Panel<T> panel = Panel<T>::of(work, kRole);
         from_ = panel.data + first_line() * line_stride(panel) + chunk() * kPerChunk * element_stride(panel);
-        is_aligned_ =
-            element_stride(panel) == 1 && line_stride(panel) % kPerChunk == 0 && is_aligned(panel.data, 16);
+        const int64_t pass_stride = kLinesPerPass * line_stride(panel);
+        pass_stride_ = static_cast<int>(pass_stride);
+        is_steady_ = has_chunks(panel) && pass_stride_ == pass_stride &&
+                     (Tile::kAlongK || panel.extent % kPerChunk == 0);
+        mn_left_ = panel.extent - (Tile::kAlongK ? first_line() : chunk() * kPerChunk);
     }
 
-    // `depth` is how many of the tile's k are inside the matrix.
-    BMM_DEVICE void load(char* tile, int depth) {
+    // Whether load_steadily() serves the tiles that have all their k.
+    BMM_DEVICE bool is_steady() const { return is_steady_; }
+
+    BMM_DEVICE void load_steadily(char* tile) {
+        const T* from = from_;
+#pragma unroll
+        for (int pass = 0; pass < kPasses; ++pass, from += pass_stride_)
+            copy_chunk_async(place(tile, threadIdx.x, pass), from,
+                             (Tile::kAlongK ? pass * kLinesPerPass : 0) < mn_left_);
+        from_ = Tile::kAlongK ? from_ + Tile::kLineBytes / sizeof(T) : from;
+    }
+
+    // `k_left` counts from the tile's first k to the sum's end.
+    BMM_DEVICE void load(char* tile, int64_t k_left) {
+        const int depth = clamp_count(k_left, kDepth);
         const Panel<T> panel =
             Panel<T>::of(work_, kRole);  // its strides are cheaper to read again than to keep
+        // Or the compiler would work out all that follows ahead of the main loop, and keep it in registers.
+        unsigned thread = threadIdx.x;
+        asm volatile("" : "+r"(thread));
         const Chunks chunks{
+            thread,
             tile,
             from_,
             kLinesPerPass * line_stride(panel),
             element_stride(panel),
-            (Tile::kAlongK ? panel.extent : depth) - first_line(),
-            max(0, min(kPerChunk, (Tile::kAlongK ? depth : panel.extent) - chunk() * kPerChunk))};
-        from_ += (Tile::kAlongK ? Tile::kLineBytes / int{sizeof(T)} : Tile::kLines) * panel.k_stride;
-        if (is_aligned_) {
-            copy_aligned(chunks);
-        } else if constexpr (sizeof(T) >= 4) {
+            (Tile::kAlongK ? panel.extent : depth) - first_line(thread),
+            max(0, min(kPerChunk, (Tile::kAlongK ? depth : panel.extent) - chunk(thread) * kPerChunk))};
+        from_ += kDepth * panel.k_stride;
+        if (has_chunks(panel)) return copy_aligned(chunks);
+        if (sizeof(T) < 4 && k_left >= (kTilesAhead + 1) * kDepth)
+            prefetch(chunks, kTilesAhead * kDepth * panel.k_stride);
+        if constexpr (sizeof(T) >= 4) {
             copy_elements(chunks);
         } else if (sizeof(T) == 2 && chunks.element_stride == 1 && chunks.elements % kPerChunk == 0) {
             copy_odd_halves(chunks);
@@ -43,24 +64,36 @@ public:
 private:
     static constexpr int kPerChunk = kPer16Bytes<T>, kChunksPerLine = Tile::kLineBytes / 16;
     static constexpr int kLinesPerPass = kThreads / kChunksPerLine, kPasses = Tile::kLines / kLinesPerPass;
+    static constexpr int kDepth = Tile::kAlongK ? Tile::kLineBytes / sizeof(T) : Tile::kLines,
+                         kTilesAhead = 4;
     static_assert(kThreads % kChunksPerLine == 0 && Tile::kLines % kLinesPerPass == 0);
 
     // This thread's share of one tile.
     struct Chunks {
+        unsigned thread;
         char* tile;
         const T* from;
         int64_t pass_stride, element_stride;
         int lines;     // inside the matrix, from this thread's first
         int elements;  // of each chunk, inside the matrix
 
-        BMM_DEVICE T* to(int pass) const {
-            return reinterpret_cast<T*>(tile + Tile::offset(first_line() + pass * kLinesPerPass, chunk()));
-        }
+        BMM_DEVICE T* to(int pass) const { return place(tile, thread, pass); }
         BMM_DEVICE int valid(int pass) const { return pass * kLinesPerPass < lines ? elements : 0; }
     };
 
-    BMM_DEVICE static int first_line() { return static_cast<int>(threadIdx.x / kChunksPerLine); }
-    BMM_DEVICE static int chunk() { return static_cast<int>(threadIdx.x % kChunksPerLine); }
+    BMM_DEVICE static int first_line(unsigned thread = threadIdx.x) {
+        return static_cast<int>(thread / kChunksPerLine);
+    }
+    BMM_DEVICE static int chunk(unsigned thread = threadIdx.x) {
+        return static_cast<int>(thread % kChunksPerLine);
+    }
+    BMM_DEVICE static T* place(char* tile, unsigned thread, int pass) {
+        // The first line is below kLinesPerPass, a power of two, and the swizzle is linear in a line's bits.
+        const int lines = pass * kLinesPerPass;
+        return reinterpret_cast<T*>(
+            tile + lines * Tile::kLineBytes +
+            (Tile::offset(first_line(thread), chunk(thread)) ^ Tile::offset(lines, 0) % Tile::kLineBytes));
+    }
     BMM_DEVICE static int64_t line_stride(const Panel<T>& panel) {
         return Tile::kAlongK ? panel.mn_stride : panel.k_stride;
     }
@@ -68,11 +101,24 @@ private:
         return Tile::kAlongK ? panel.k_stride : panel.mn_stride;
     }
 
+    BMM_DEVICE static bool has_chunks(const Panel<T>& panel) {
+        return element_stride(panel) == 1 && line_stride(panel) % kPerChunk == 0 &&
+               is_aligned(panel.data, 16);
+    }
+
     BMM_DEVICE static void copy_aligned(const Chunks& chunks) {
         const T* from = chunks.from;
 #pragma unroll
         for (int pass = 0; pass < kPasses; ++pass, from += chunks.pass_stride) {
             copy_async<16>(chunks.to(pass), from, chunks.valid(pass) * int{sizeof(T)});
+        }
+    }
+
+    // Loads that pass through registers cannot run ahead, but they need not wait for DRAM.
+    BMM_DEVICE static void prefetch(const Chunks& chunks, int64_t ahead) {
+#pragma unroll 1
+        for (int pass = chunk(chunks.thread) % 4; pass < kPasses; pass += 4) {
+            if (chunks.valid(pass) > 0) prefetch_to_l2(chunks.from + ahead + pass * chunks.pass_stride);
         }
     }
 
@@ -142,7 +188,8 @@ private:
 
     const Work& work_;
     const T* from_;
-    bool is_aligned_;
+    int pass_stride_, mn_left_;
+    bool is_steady_;
 };
 
 }  // namespace bmm::cuda

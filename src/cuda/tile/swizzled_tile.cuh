@@ -9,7 +9,7 @@
 
 namespace bmm::cuda {
 
-template <int kSize, int kExtent, int kDepth, bool kIsAlongK>
+template <int kSize, int kExtent, int kDepth, bool kIsAlongK, bool kIsB>
 struct SwizzledTile {
     static constexpr bool kAlongK = kIsAlongK;
     static constexpr int kElementBytes = kSize;
@@ -32,14 +32,16 @@ struct SwizzledTile {
     BMM_DEVICE static int lane_offset(int warp_mn) {
         const int lane = lane_index(), g = lane / 4, t = lane % 4, row = lane % 8, matrix = lane / 8;
         const int chunk = warp_mn * kSize / 16;
+        // mma.sync wants both halves of B's k in adjacent registers, and both halves of A's m.
+        const int h = kIsB ? matrix / 2 : matrix % 2, q = kIsB ? matrix % 2 : matrix / 2;
         if constexpr (kAlongK) {
-            return kSize == 8 ? offset(warp_mn + g, t) : offset(warp_mn + row + matrix % 2 * 8, matrix / 2);
+            return kSize == 8 ? offset(warp_mn + g, t) : offset(warp_mn + row + h * 8, q);
         } else if constexpr (kSize == 8) {
             return offset(2 * t, chunk + g);
         } else if constexpr (kSize == 4) {
             return offset(t, chunk + g / 2) + g % 2 * 8;
         } else if constexpr (kSize == 2) {
-            return offset(row + matrix / 2 * 8, chunk + matrix % 2);
+            return offset(row + q * 8, chunk + h);
         } else {
             // Two matrices bring a lane four adjacent k: the first 4 t and 4 t + 1, the second the other two.
             return offset(matrix / 2 * 16 + row / 2 * 4 + matrix % 2 * 2 + row % 2, chunk);
@@ -77,7 +79,10 @@ struct SwizzledTile {
                 parts[i] =
                     __byte_perm(squares[i / 2 * 2], squares[i / 2 * 2 + 1], i % 2 == 0 ? 0x6420 : 0x7531);
         } else {
-            load_matrices<!kAlongK>(shared_address(at), parts);
+            uint32_t words[4];
+            load_matrices<!kAlongK>(shared_address(at), words);
+#pragma unroll
+            for (int i = 0; i < 4; ++i) parts[i] = words[kIsB ? i % 2 * 2 + i / 2 : i];
         }
     }
 

@@ -94,10 +94,14 @@ BMM_DEVICE uint32_t round_finite_to_tf32(float value) {
     return rounded;
 }
 
-// Adding zero sets a NaN's top mantissa bit; with only low ones, the conversion would make it an infinity.
+// Adding zero sets a NaN's top mantissa bit; with only low ones, the conversion could make it an infinity.
 BMM_DEVICE uint32_t round_to_tf32(float value) {
     uint32_t rounded;
+#if __CUDA_ARCH__ >= 900
+    asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value + 0.0F));  // one instruction; rna takes several
+#else
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value + 0.0F));
+#endif
     return rounded;
 }
 
