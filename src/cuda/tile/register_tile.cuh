@@ -1,7 +1,8 @@
 // A block's sums in ordinary registers, fed from shared memory where both operands lie as [k][mn].
 //
 // A warp's lanes stand 4 down by 8 across. Each owns squares of one 16-byte vector a side, a whole warp's
-// width apart, so that every read of shared memory is a broadcast or one contiguous line.
+// width apart, so that every read of shared memory is a broadcast or one contiguous line. Each four lanes
+// make a 2 x 2 square: a 16-byte read takes half the passes when neighbours share it.
 #pragma once
 
 #include "cuda/tile/patch.cuh"
@@ -42,8 +43,8 @@ public:
     // Adds the stage's terms in order of k.
     template <int kUnroll>
     BMM_DEVICE void multiply(const Stage& stage, bool conjugate_a, bool conjugate_b) {
-        const T* const a = stage.a + warp_row() + lane_index() / 8 * kSide;
-        const T* const b = stage.b + warp_column() + lane_index() % 8 * kSide;
+        const T* const a = stage.a + warp_row() + lane_row() * kSide;
+        const T* const b = stage.b + warp_column() + lane_column() * kSide;
 #pragma unroll kUnroll
         for (int k = 0; k < kShape.tile.k; ++k) {
             Vector<T, kSide> down[kM / kSide], across[kN / kSide];
@@ -77,15 +78,16 @@ public:
                 for (int i = 0; i < kSide; ++i) {
 #pragma unroll
                     for (int j = 0; j < kN / kSide; ++j) {
-                        store_vector(
-                            patch.at(lane_index() / 8 * kSide + i, (j * 8 + lane_index() % 8) * kSide),
-                            sums_[down * kSide + i][j]);
+                        store_vector(patch.at(lane_row() * kSide + i, (j * 8 + lane_column()) * kSide),
+                                     sums_[down * kSide + i][j]);
                     }
                 }
             });
     }
 
 private:
+    BMM_DEVICE static int lane_row() { return lane_index() / 16 * 2 + lane_index() % 2; }
+    BMM_DEVICE static int lane_column() { return lane_index() / 2 % 8; }
     BMM_DEVICE static int warp_row() { return warp_index() / kShape.warps_n() * 4 * kM; }
     BMM_DEVICE static int warp_column() { return warp_index() % kShape.warps_n() * 8 * kN; }
 
