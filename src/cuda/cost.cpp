@@ -9,7 +9,7 @@ namespace {
 constexpr double kCopyShareOfPeak = 0.9;
 constexpr double kLoadLatencyClocks = 700;
 // From L2 to one multiprocessor: alone, and when all of them are reading.
-constexpr double kLinkBytesPerClock = 56, kSharedLinkBytesPerClock = 28;
+constexpr double kLinkBytesPerClock = 56, kSharedLinkBytesPerClock = 36;
 
 // Counts an operand once however often it is broadcast.
 double distinct_items(const Problem& problem, Role role) {

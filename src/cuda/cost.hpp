@@ -1,5 +1,5 @@
 // The cost model that chooses between GPU kernels. Its constants come from the hardware's published limits,
-// not from measurements; tuning overrides it.
+// checked against an H100's times for the benchmark's shapes; tuning overrides it.
 #pragma once
 
 #include "cuda/tiling.hpp"

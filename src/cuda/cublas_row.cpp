@@ -85,12 +85,22 @@ Unit unit_of(const Problem& problem, const DeviceProperties& device) {
     return problem.precision == BMM_PRECISION_TF32 && is_ampere ? Unit::kTensorTf32 : Unit::kF32;
 }
 
-// Until ours are measured faster on a GPU model, it is taken to reach the roofline on large aligned products.
-// Elsewhere it is the fallback ahead of the generic kernels.
-Estimate estimate(const Problem& problem, const DeviceProperties& device) {
+// Its tensor-core kernels need alignment. Its true f32 ones do not, and are ahead of ours wherever arithmetic
+// is the limit.
+bool is_at_its_best(const Problem& problem, Unit unit) {
     constexpr int64_t kLarge = 512;
-    const double rate = peak_rate(unit_of(problem, device), device);
-    if (std::min({problem.m, problem.n, problem.k}) >= kLarge && is_aligned_to(problem, 16)) {
+    const int64_t side = std::min({problem.m, problem.n, problem.k});
+    if (unit == Unit::kF32 && problem.a().type == BMM_F32)
+        return side >= kLarge / 2 && multiply_adds(problem) >= kLarge * kLarge * kLarge;
+    return side >= kLarge && is_aligned_to(problem, 16);
+}
+
+// At its best it is taken to reach the roofline, until tuning finds ours faster. Elsewhere it is the fallback
+// ahead of the generic kernels.
+Estimate estimate(const Problem& problem, const DeviceProperties& device) {
+    const Unit unit = unit_of(problem, device);
+    const double rate = peak_rate(unit, device);
+    if (is_at_its_best(problem, unit)) {
         const double arithmetic = multiply_adds(problem) / (rate * device.multiprocessors * device.clock_hz);
         return {kLaunchSeconds + std::max(arithmetic, memory_seconds(problem, device))};
     }

@@ -101,14 +101,14 @@ TEST_CASE("no benchmark shape falls to a generic kernel") {
     }
 }
 
-TEST_CASE("cuBLAS gets the large aligned products, and only those") {
+TEST_CASE("cuBLAS gets the large products that are aligned or in true f32, and only those") {
     for (const int architecture : {80, 90}) {
         CAPTURE(architecture);
         for (const char* shape : {"4096x4096x4096 bf16 NT", "8x2048x2048x2048", "8x2048x2048x2048 tf32",
-                                  "8x2048x2048x2048 f64"}) {
+                                  "8x2048x2048x2048 f64", "64x511x511x511 misaligned"}) {
             CHECK(family(shape, architecture, true) == "cublas");
         }
-        for (const char* shape : {"4x128x256x64", "64x511x511x511 misaligned",
+        for (const char* shape : {"4x128x256x64", "256x256x256", "64x511x511x511 bf16",
                                   "4096x4096x4096 bf16 NT invariant", "8192x50257x768 bf16 NT"}) {
             CHECK(family(shape, architecture, true) != "cublas");
         }
