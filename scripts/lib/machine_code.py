@@ -29,7 +29,7 @@ EXPECTED = [
     (r"\dwgmma", 90, ["UTMALDG", "USETMAXREG"]),
     (r"\dwgmma.*(Wide|Short)ILi[34]E", 90, ["HGMMA", "STSM", "UTMASTG"]),
     (r"\dwgmma.*(Wide|Square)ILi5E", 90, ["IGMMA"]),
-    (r"\dwgmma.*(Square|Short)ILi(9|10)E", 90, ["QGMMA", "UTMASTG"]),
+    (r"\dwgmma.*(Wide|Square|Short)ILi(9|10)E", 90, ["QGMMA", "UTMASTG"]),
     (r"\dwgmma.*WideILi\dELi2E", 90, [r"UTMALDG\..*MULTICAST"]),
 ]
 
@@ -42,6 +42,9 @@ class Kernel:
 
     def count(self, pattern: str) -> int:
         return sum(times for opcode, times in self.opcodes.items() if re.match(pattern, opcode))
+
+    def first(self, pattern: str) -> str | None:
+        return next((opcode for opcode in self.opcodes if re.match(pattern, opcode)), None)
 
 
 def read_cubin(cubin: Path) -> list[Kernel]:
@@ -72,6 +75,9 @@ def faults_of(kernels: list[Kernel]) -> list[str]:
             faults.append(f"sm_{kernel.architecture} {kernel.name} uses local memory")
         if 0 < kernel.count(".GMMA") <= kernel.count(r"WARPGROUP\.DEPBAR"):
             faults.append(f"sm_{kernel.architecture} {kernel.name} waits after every wgmma")
+        # ACQBULK is the wait for the kernel before, and ptxas must not have moved an access above it.
+        if kernel.architecture >= 90 and kernel.first(r"ACQBULK|LDG|STG|(LD|ST)\.|UTMA(LD|ST)G") != "ACQBULK":
+            faults.append(f"sm_{kernel.architecture} {kernel.name} touches global memory before it waits")
     newest = max(kernel.architecture for kernel in kernels)
     for names, oldest, opcodes in EXPECTED:
         matching = [k for k in kernels if k.architecture >= oldest and re.search(names, k.name)]

@@ -85,8 +85,8 @@ Unit unit_of(const Problem& problem, const DeviceProperties& device) {
     return problem.precision == BMM_PRECISION_TF32 && is_ampere ? Unit::kTensorTf32 : Unit::kF32;
 }
 
-// Its tensor-core kernels need alignment. Its true f32 ones do not, and are ahead of ours wherever arithmetic
-// is the limit.
+// Its tensor-core kernels need alignment. Its true f32 ones do not: on an H100 they were level with ours at
+// a side of 64, and a fifth ahead from 511. The threshold between is a guess.
 bool is_at_its_best(const Problem& problem, Unit unit) {
     constexpr int64_t kLarge = 512;
     const int64_t side = std::min({problem.m, problem.n, problem.k});

@@ -6,7 +6,14 @@ namespace bmm::cuda {
 
 std::optional<int> PinnedBuffers::find_free() {
     const Gpu::BesideCapture beside_capture;
-    if (memory_ == nullptr) check(cudaMallocHost(&memory_, kBuffers * kBytes), "cudaMallocHost");
+    if (memory_ == nullptr) {
+        const cudaError_t result = cudaMallocHost(&memory_, kBuffers * kBytes);
+        if (result == cudaErrorMemoryAllocation) {
+            cudaGetLastError();
+            return std::nullopt;
+        }
+        check(result, "cudaMallocHost");
+    }
     for (int buffer = 0; buffer < kBuffers; ++buffer) {
         cudaEvent_t& copied = copied_[buffer];
         if (copied == nullptr)

@@ -14,7 +14,7 @@ class PinnedBuffers {
 public:
     static constexpr size_t kBytes = 2 << 20;
 
-    // Has `fill` write a buffer, and queues its copy. Returns false if earlier copies still hold them all.
+    // Has `fill` write a buffer, and queues its copy. Returns false if there is none to be had.
     // Not for a stream that is being captured: the graph would read the buffer again at every replay.
     template <class Fill>
     bool upload(cudaStream_t stream, void* device, size_t bytes, Fill fill) {

@@ -191,6 +191,8 @@ TEST_CASE("memory-bound kernels are right across their tiles" * doctest::test_su
          .kernel = "tiny_f32_32"},
         {.form = Form::kPointersEx, .m = 2, .n = 2, .k = 2, .batch = {700}, .a = odd, .kernel = "tiny_f32_4"},
         {.types = all(BMM_F64), .m = 6, .n = 6, .k = 6, .batch = {500}, .a = shared, .kernel = "tiny_f64_32"},
+        {.types = all(BMM_F64), .m = 8, .n = 2, .k = 5, .batch = {2000}, .kernel = "tiny_f64_32"},
+        {.types = all(BMM_F64), .m = 32, .n = 2, .k = 3, .batch = {1000}, .kernel = "tiny_f64_32"},
         {.types = all(BMM_F64), .m = 56, .n = 9, .k = 56, .batch = {3}, .kernel = "tiny_f64_32"},
         {.types = all(BMM_F64),
          .m = 20,

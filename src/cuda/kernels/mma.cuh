@@ -32,6 +32,9 @@ struct MmaShape {
     bool has_block_scales = false;
 };
 
+template <class Type>
+constexpr bool kHasHastyForm = requires { typename Type::Hasty; };
+
 // `Config` has a Type from mma_types.cuh and a kShape.
 template <class Config, OperandOrder kOrder>
 class MmaTile {
@@ -125,7 +128,7 @@ private:
         wait_for_copies<kStages - 2>();
         __syncthreads();
         // The rare second attempt needs the registers of the second set of fragments.
-        constexpr bool kLoadsAhead = !requires { typename Arithmetic::Hasty; };
+        constexpr bool kLoadsAhead = !kHasHastyForm<Type> || !std::is_same_v<Arithmetic, Type>;
         if (kLoadsAhead) fragments[0].load(stage_memory(stage), lane_a, lane_b, 0);
 
         while (pipeline.has_tiles()) {
@@ -287,7 +290,7 @@ __global__ void __launch_bounds__(MmaTile<Config, kOrder>::kThreads, Config::kSh
         if (work.rows == 0) return;
         Tile tile;
         bool is_done = false;
-        if constexpr (requires { typename Config::Type::Hasty; }) {
+        if constexpr (kHasHastyForm<typename Config::Type>) {
             tile.template sum<typename Config::Type::Hasty>(tiling.problem, work);
             is_done = __syncthreads_and(tile.is_finite());
             if (!is_done) work_of_block<Tile::kM, Tile::kN>(tiling);  // back to a reduced batch's first item

@@ -88,7 +88,7 @@ private:
         BMM_DEVICE Lines(const Image& image, int lead, int k_pitch, int apart, bool is_conjugated)
             : pitch(k_pitch),
               has_runs(k_pitch == 1 && (lead | image.line_pitch | image.item_pitch) % kStep == 0),
-              are_one_run(kSide > 1 && apart == 1 && k_pitch > 1 &&
+              are_one_run(kSide > 1 && apart == 1 && k_pitch >= kSide &&
                           (lead | k_pitch | image.item_pitch) % kAligned == 0),
               conjugate(is_conjugated) {}
 
