@@ -73,7 +73,7 @@ const View& input_view(const bmm_stream& stream, const bmm_tensor* tensor, const
 }
 
 const View& output_view(const bmm_stream& stream, const bmm_tensor* tensor, const char* name) {
-    if (not_null(tensor, name).is_read_only) reject("{} is read-only, but this call writes it", name);
+    if (not_null(tensor, name).is_read_only) reject("{} is read-only, but an output must be writable", name);
     return input_view(stream, tensor, name);
 }
 
