@@ -167,7 +167,8 @@ private:
 
     void work(int64_t seat) {
         const int64_t size = job_.count / chunks_, larger = job_.count % chunks_;
-        const auto start_of = [&](int64_t chunk) { return chunk * size + std::min(chunk, larger); };
+        // The larger chunks are spread out, or the first threads would get them all.
+        const auto start_of = [&](int64_t chunk) { return chunk * size + chunk * larger / chunks_; };
         for (int64_t visited = 0; visited < job_threads_; ++visited) {
             Run& run = runs_[seat];
             while (run.next.load(std::memory_order_relaxed) < run.end) {

@@ -52,6 +52,17 @@ TEST_CASE("a pool visits each index once, for any team and with several callers"
     }
 }
 
+TEST_CASE("two threads are dealt equal shares of a job whose chunks are unequal") {
+    Pool pool(2);
+    for (const int64_t count : {34, 40, 50, 1002}) {
+        std::vector<int> starts_chunk(count);
+        pool.run(count, kLongJob, [&](int64_t first, int64_t /*end*/) { starts_chunk[first] = 1; });
+        const auto middle = starts_chunk.begin() + count / 2;
+        CHECK(std::count(starts_chunk.begin(), middle, 1) == std::count(middle, starts_chunk.end(), 1));
+        CHECK(*middle == 1);
+    }
+}
+
 TEST_CASE("sleeping workers wake, and adopt the caller's rounding mode") {
     Pool pool(2);
     for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TONEAREST}) {
