@@ -12,8 +12,8 @@ namespace {
 bool processor_runs(std::string_view name) {
 #if defined(__x86_64__)
     __builtin_cpu_init();
-    const bool avx2 =
-        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                      __builtin_cpu_supports("f16c") && __builtin_cpu_supports("bmi2");
     if (name == "avx2") return avx2;
     if (name == "avx512") {
         return avx2 && (kEmulatesAvx512 ||
