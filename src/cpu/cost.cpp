@@ -2,6 +2,24 @@
 #include "cpu/cost.hpp"
 
 namespace bmm::cpu {
+namespace {
+
+// The least cycles for a step of a tile. Short sums overlap those of the next tile, which hides their
+// latency.
+double step_latency(double steps) {
+    return std::min(4.0, 1 + steps / 32);
+}
+
+}  // namespace
+
+double banded_cycles(const TileSet& tiles, int64_t rows, int64_t columns, int64_t depth) {
+    const int64_t vectors = ceil_div(columns, tiles.lanes);
+    const auto count =
+        static_cast<double>(std::max(ceil_div(rows * vectors, tiles.main().most_rows * tiles.main().vectors),
+                                     ceil_div(vectors, tiles.widest().vectors)));
+    const auto steps = static_cast<double>(depth);
+    return steps * std::max(static_cast<double>(rows * vectors) / 2, count * step_latency(steps)) + count;
+}
 
 double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
     const bool is_dot = tiles.form == Form::kDot;
@@ -14,8 +32,7 @@ double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
     const double step_work = tiles.extension == Extension::kBf16Dot                             ? 2.5
                              : tiles.sum_type == BMM_I32 && tiles.extension == Extension::kNone ? 1.25
                                                                                                 : 1;
-    // Short sums overlap those of the next tile, which hides their latency.
-    const double latency = std::min(4.0, 1 + steps / 32);
+    const double latency = step_latency(steps);
     double cycles = 0;
     for (const Patch& patch : cover.patches()) {
         const double sums = patch.rows * patch.vectors;
@@ -34,12 +51,13 @@ double packing_cycles(const Problem& problem, const Variant& variant, const Tile
     const bool wants_terms =
         tiles.form == Form::kDot || (role == kA && (along_terms || is_complex(source.type)));
     const double lanes = tiles.lanes / static_cast<double>(parts_of(source.type));
-    // A short side still costs a whole vector.
-    const double vectors =
-        wants_terms ? lines * std::max(1.0, terms / lanes) : terms * std::max(1.0, lines / lanes);
+    // A short side still costs a whole vector, and a transposition works in squares of 16 bytes a side.
+    const double across = wants_terms ? lines : terms,
+                 along = std::max(1.0, (wants_terms ? terms : lines) / lanes);
+    const double vectors = across * along, side = 16.0 / size_of(variant.sum_type);
     double cycles = (wants_terms ? along_terms : along_lines) ? 1.5 * vectors
-                    : along_terms || along_lines              ? 2.2 * vectors
-                                                              : 1.5 * lines * terms;
+                    : along_terms || along_lines ? (2.2 * std::ceil(across / side) * side + 8) * along
+                                                 : 1.5 * lines * terms;
     // Packing waits for its operand, where tiles that read it in place would compute meanwhile.
     if (exceeds(problem, variant.host->l2_bytes)) cycles += lines * terms * size_of(source.type) / 32;
     if (is_complex(source.type)) return cycles + (role == kB ? 2.5 * vectors : 0);

@@ -12,6 +12,9 @@ constexpr double kSecondsPerCycle = 1 / 3e9;
 // One block's tiles, with their operands in cache.
 double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth);
 
+// The same for a block that the banded kernel runs.
+double banded_cycles(const TileSet& tiles, int64_t rows, int64_t columns, int64_t depth);
+
 // Packing `lines` x `terms` of A or B.
 double packing_cycles(const Problem& problem, const Variant& variant, const TileSet& tiles, Role role,
                       double lines, double terms);
@@ -36,6 +39,11 @@ inline double item_bytes(const Problem& problem) {
                k = static_cast<double>(problem.k);
     return m * k * size_of(problem.a().type) + k * n * size_of(problem.b().type) +
            m * n * size_of(problem.c().type);
+}
+
+// Whether the hardware's prefetch covers an item's reads from memory, in whatever order they come.
+inline bool is_short_item(const Problem& problem) {
+    return item_bytes(problem) <= 16 << 10;
 }
 
 inline double product_count(const Problem& problem) {

@@ -1,7 +1,6 @@
-// The direct family, for batches of matrices that fit in a core's own caches. One cover serves the whole
-// batch,
-
-// and there is no blocking. Tiny items go a chunk at a time, so that a kernel's loop runs over the batch:
+// The direct family, for batches of matrices that fit in a core's own caches. There is no blocking: one
+// kernel runs whole items, or else one cover serves the whole batch. Tiny items go a chunk at a time, so that
+// a kernel's loop runs over the batch:
 //
 //     chunk:  [item][item][item][item]     1. pack the chunk's A or B, only if its type or order needs it
 //     tile 1   ---->---->---->---->        2. run each tile of the cover through the chunk
@@ -28,8 +27,10 @@ public:
         const TileSet& tiles = *variant.tiles;
         const int64_t columns = problem.n * parts_of(variant.sum_type),
                       depth = tile_depth(problem, tiles, problem.k);
-        shallow_ = tiles.shallow_kernel(problem.m, columns, depth);
-        cover_.plan(tiles, problem.m, columns, 0);
+        // Only the cover can prefetch between tiles, which a shallow sum has no time to hide.
+        if (depth <= kShallowDepth || is_short_item(problem) || !is_far())
+            block_ = tiles.block_kernel(problem.m, columns, depth);
+        if (block_ == nullptr) cover_.plan(tiles, problem.m, columns, 0);
         // Rows of a packed B start on a vector, so that their loads do not straddle cache lines.
         const int64_t lanes = tiles.lanes / parts_of(variant.sum_type);
         b_width_ = problem.n < lanes ? problem.n : (problem.n + lanes - 1) & -lanes;
@@ -43,8 +44,7 @@ public:
         const TileSet& tiles = *variant_.tiles;
         const auto m = static_cast<double>(problem_.m), n = static_cast<double>(problem_.n),
                    k = static_cast<double>(problem_.k);
-        double cycles = tile_cycles(tiles, cover_, tile_depth(problem_, tiles, problem_.k));
-        if (shallow_ != nullptr) cycles *= 0.9;
+        double cycles = sum_cycles();
         if (a_bytes_ != 0) cycles += packing_cycles(problem_, variant_, tiles, kA, m, k);
         if (b_bytes_ != 0) cycles += packing_cycles(problem_, variant_, tiles, kB, n, k);
         return cycles + (finishes_ ? 0 : 60 + m * n * epilogue_cycles(problem_, variant_));
@@ -72,22 +72,34 @@ private:
         Lookahead lookahead;
     };
 
+    double sum_cycles() const {
+        const TileSet& tiles = *variant_.tiles;
+        const int64_t columns = problem_.n * parts_of(variant_.sum_type),
+                      depth = tile_depth(problem_, tiles, problem_.k);
+        if (block_ == nullptr) return tile_cycles(tiles, cover_, depth);
+        if (block_ == tiles.banded) return banded_cycles(tiles, problem_.m, columns, depth);
+        Cover replaced;
+        replaced.plan(tiles, problem_.m, columns, 0);
+        return 0.9 * tile_cycles(tiles, replaced, depth);
+    }
+
+    bool is_far() const { return exceeds(problem_, variant_.host->l3_bytes / 2); }
+
     Pace pace_for(int64_t count) const {
         constexpr double kChunkBytes = 12 << 10, kFetchedChunkBytes = 5 << 10;
         if (count == 1) return {1, Lookahead::kNone};
         const auto scratch = static_cast<double>(a_bytes_ + b_bytes_ + sums_bytes_);
         const double bytes = item_bytes(problem_);
         // One pass reads memory in order, which the hardware foresees.
-        if ((cover_.tile_count() == 1 || shallow_ != nullptr) && scratch == 0)
-            return {count, Lookahead::kNone};
-        const bool is_far = exceeds(problem_, variant_.host->l3_bytes / 2);
+        if ((cover_.tile_count() == 1 || block_ != nullptr) && scratch == 0) return {count, Lookahead::kNone};
+        const bool far = is_far();
         const auto chunk =
-            static_cast<int64_t>(is_far ? kFetchedChunkBytes / bytes : kChunkBytes / (bytes + scratch));
+            static_cast<int64_t>(far ? kFetchedChunkBytes / bytes : kChunkBytes / (bytes + scratch));
         const bool is_small =
-            bytes < static_cast<double>(variant_.host->l2_bytes) / 2 && problem_.m > 2 && shallow_ == nullptr;
-        return {std::clamp<int64_t>(chunk, 1, count), is_far && chunk > 0  ? Lookahead::kByChunk
-                                                      : is_far && is_small ? Lookahead::kByTile
-                                                                           : Lookahead::kNone};
+            bytes < static_cast<double>(variant_.host->l2_bytes) / 2 && problem_.m > 2 && block_ == nullptr;
+        return {std::clamp<int64_t>(chunk, 1, count), far && chunk > 0  ? Lookahead::kByChunk
+                                                      : far && is_small ? Lookahead::kByTile
+                                                                        : Lookahead::kNone};
     }
 
     Region region_in(const Item& item, Role role) const {
@@ -156,10 +168,10 @@ private:
                 steps.b = shares_b ? 0 : b_bytes_;
             }
             run.c = finishes_ ? static_cast<char*>(item.data[kC]) : sums;
-            if (shallow_ != nullptr) {
+            if (block_ != nullptr) {
                 run.steps = steps;
                 run.columns = problem_.n * parts_of(variant_.sum_type);
-                shallow_(run, problem_.m);
+                block_(run, problem_.m);
             } else if (fetches_by_tile) {
                 cover_.run(run, prefetcher);
             } else {
@@ -198,7 +210,7 @@ private:
     const Origin& origin_;
     Packer packer_;
     Cover cover_;
-    ShallowKernel shallow_ = nullptr;  // if there is one, it replaces the cover
+    BlockKernel block_ = nullptr;  // if there is one, it replaces the cover
     bool finishes_;
     int64_t b_width_;
     int64_t a_bytes_ = 0, b_bytes_ = 0, sums_bytes_ = 0;  // of scratch, for each item
@@ -210,8 +222,11 @@ const char* refusal(const Problem& problem, const Variant& variant) {
     if (problem.scales_within_sum()) return "it needs scales that are constant along k";
     const auto m = static_cast<double>(problem.m), n = static_cast<double>(problem.n),
                k = static_cast<double>(problem.k);
-    const double most_bytes =
-        (m * k + 2 * k * (n + variant.tiles->lanes) + m * n) * size_of(variant.sum_type);
+    const TileSet& tiles = *variant.tiles;
+    const double most_bytes = ((reads_a_in_place(problem, tiles) ? 0 : m * k) +
+                               (reads_b_in_place(problem, tiles) ? 0 : 2 * k * (n + tiles.lanes)) +
+                               (tiles_can_finish(problem, variant.sum_type) ? 0 : m * n)) *
+                              size_of(variant.sum_type);
     return most_bytes > kScratchBytes - kStackScratchBytes ? "an item is too large for it" : nullptr;
 }
 

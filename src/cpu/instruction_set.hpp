@@ -41,17 +41,17 @@ struct TileRun {
 using TileKernel = void (*)(const TileRun&);
 
 // Computes a whole block with these rows, where `steps` runs over blocks. It does not resume.
-using ShallowKernel = void (*)(const TileRun&, int64_t rows);
+using BlockKernel = void (*)(const TileRun&, int64_t rows);
 
 constexpr int kMostTileRows = 8, kMostTileColumns = 128, kMostTileShapes = 12, kFewRows = 12,
-              kShallowDepth = 6;
+              kShallowDepth = 6, kWideShallowDepth = 5;
 
 struct TileShape {
     int least_columns, most_columns, most_rows;
     int vectors;                       // accumulators in a row
     TileKernel kernel[kMostTileRows];  // by rows - 1
     // By depth - 1, or null. That of the shape with three vectors also takes any greater width.
-    ShallowKernel shallow[kShallowDepth];
+    BlockKernel shallow[kShallowDepth];
 };
 
 enum class Form {
@@ -91,6 +91,7 @@ struct TileSet {
     uint8_t shape_index[kMostTileColumns + 1];
     // For a wide block with few rows, the shape that keeps the most sums in registers.
     uint8_t few_rows_index[kFewRows + 1];
+    BlockKernel banded;  // for more than two vectors of columns, or null
 
     BMM_INLINE const TileShape& main() const { return shapes[main_shape]; }
     BMM_INLINE const TileShape& widest() const { return shapes[shape_count - 1]; }
@@ -98,10 +99,16 @@ struct TileSet {
     BMM_INLINE const TileShape& shape_for_rows(int64_t rows) const {
         return shapes[rows <= kFewRows ? few_rows_index[rows] : main_shape];
     }
-    BMM_INLINE ShallowKernel shallow_kernel(int64_t rows, int64_t columns, int64_t depth) const {
-        const bool is_wide = columns > 2 * lanes;  // and then rows go in pairs
-        if (depth > kShallowDepth || (is_wide && rows == 1)) return nullptr;
-        return shape_for(is_wide ? 3 * lanes : columns).shallow[depth - 1];
+    BMM_INLINE bool is_one_tile(int64_t rows, int64_t columns) const {
+        return columns <= kMostTileColumns && columns <= shape_for(columns).most_columns &&
+               rows <= shape_for(columns).most_rows;
+    }
+    // Null if the block is better covered with tiles.
+    BMM_INLINE BlockKernel block_kernel(int64_t rows, int64_t columns, int64_t depth) const {
+        if (columns <= 2 * lanes)
+            return depth <= kShallowDepth ? shape_for(columns).shallow[depth - 1] : nullptr;
+        if (depth <= kWideShallowDepth) return shape_for(3 * lanes).shallow[depth - 1];
+        return is_one_tile(rows, columns) ? nullptr : banded;
     }
     BMM_INLINE int least_columns() const { return shapes[0].least_columns; }
     BMM_INLINE int least_depth() const { return form == Form::kDot ? lanes : 1; }

@@ -10,12 +10,12 @@ namespace {
 const char* refusal(const Problem& problem, const Variant& variant) {
     return is_one_call(problem, *variant.tiles)
                ? nullptr
-               : "it needs a plain, strided product of one type in place, with a small output or a short sum";
+               : "it needs a plain, strided product of one type in place, with small items";
 }
 
-// The direct family would run the same kernel after more planning, but can also share an item among threads.
+// The direct family would run the same kernel after more planning.
 Estimate estimate(const Problem& problem, const Variant& variant) {
-    return {(problem.m * problem.n <= 4096 ? 0.99 : 1.01) * kDirectFamily.estimate(problem, variant).seconds};
+    return {0.99 * kDirectFamily.estimate(problem, variant).seconds};
 }
 
 BMM_INLINE void run_items(const Problem& problem, const TileSet& tiles, int64_t first, int64_t count) {
@@ -42,8 +42,8 @@ BMM_INLINE void run_items(const Problem& problem, const TileSet& tiles, int64_t 
                       finishing_update(problem),
                       false,
                       false};
-    if (const ShallowKernel shallow = tiles.shallow_kernel(problem.m, problem.n, problem.k))
-        return shallow(run, problem.m);
+    if (const BlockKernel block = tiles.block_kernel(problem.m, problem.n, problem.k))
+        return block(run, problem.m);
     tiles.shape_for(problem.n).kernel[problem.m - 1](run);
 }
 

@@ -1,8 +1,8 @@
-// The tiny family: each item is one tile or one shallow block, read and written in place, so a whole batch is
+// The tiny family: each item is one tile or one small block, read and written in place, so a whole batch is
 // one kernel call with no planning before it.
 #pragma once
 
-#include "cpu/family.hpp"
+#include "cpu/cost.hpp"
 
 namespace bmm::cpu {
 
@@ -15,10 +15,8 @@ inline bool is_one_call(const Problem& problem, const TileSet& tiles) {
         problem.reduce_rank != 0 || problem.k == 0 || !are_adjacent(problem.b().col_stride, problem.n) ||
         !are_adjacent(problem.c().col_stride, problem.n))
         return false;
-    if (tiles.shallow_kernel(problem.m, problem.n, problem.k) != nullptr) return true;
-    if (problem.n > kMostTileColumns) return false;
-    const TileShape& shape = tiles.shape_for(problem.n);
-    return problem.n <= shape.most_columns && problem.m <= shape.most_rows;
+    if (tiles.is_one_tile(problem.m, problem.n)) return true;
+    return is_short_item(problem) && tiles.block_kernel(problem.m, problem.n, problem.k) != nullptr;
 }
 
 // Whether choosing a kernel would take longer than a poor choice could lose.

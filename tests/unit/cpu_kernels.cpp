@@ -191,6 +191,33 @@ TEST_CASE("every CPU kernel is exact on integers at each level of blocking, and 
     for (const auto& run : runs) CHECK_MESSAGE(run.second > 0, run.first, " never ran");
 }
 
+TEST_CASE("the kernels for whole blocks are exact at every height and width") {
+    Random random(3);
+    Pool pool(1);
+    int runs = 0;
+    for (int64_t m = 1; m <= 11; ++m) {
+        for (int64_t n = 1; n <= 280; n += n < 72 ? 1 : 3) {
+            const bmm_dtype type = random() % 2 == 0 ? BMM_F32 : BMM_F64;
+            const int64_t k = 1 + static_cast<int64_t>(random() % 12);
+            const Matrices a(random, type, 2, m, k, random() % 2 == 0), b(random, type, 2, k, n, false),
+                c(random, type, 2, m, n, false);
+            const double beta = random() % 2 == 0 ? 0 : 3;
+            const std::vector<char> right = right_bytes(a, b, c, 1, beta);
+            const Problem problem = problem_of(a, b, c, 1, beta, false, std::nullopt);
+            for (const InstructionSet* isa : test::runnable_sets()) {
+                for (const Table::Row& row : Table::of(*isa).rows()) {
+                    if (!row.name.starts_with("direct_") || Table::refusal(row, problem) != nullptr) continue;
+                    ++runs;
+                    c.restore();
+                    run_row(row, problem, *row.variant.host, pool);
+                    CHECK_MESSAGE(same_values(c.bytes(), right, type), row.name, ": ", m, "x", n, "x", k);
+                }
+            }
+        }
+    }
+    CHECK(runs > 1000);
+}
+
 // The family of the row with the least estimate, on a machine like the one that the model was fitted to.
 std::string chosen_family(const Problem& problem) {
     const DeviceProperties host{"typical", 32 << 10, 512 << 10, 32 << 20};
@@ -207,7 +234,9 @@ std::string chosen_family(const Problem& problem) {
 TEST_CASE("each kind of CPU product gets the family that is meant for it") {
     using test::normalised, test::view;
     CHECK(chosen_family(normalised(view({999, 4, 4}), view({999, 4, 4}), view({999, 4, 4}))) == "tiny");
-    CHECK(chosen_family(normalised(view({99, 32, 32}), view({99, 32, 32}), view({99, 32, 32}))) == "direct");
+    CHECK(chosen_family(normalised(view({99, 48, 48}), view({99, 48, 48}), view({99, 48, 48}))) == "direct");
+    // Not tiny, which would leave a large item to one thread.
+    CHECK(chosen_family(normalised(view({4000, 2}), view({2, 500}), view({4000, 500}))) == "direct");
     CHECK(chosen_family(normalised(view({2000, 2000}), view({2000, 2000}), view({2000, 2000}))) == "packed");
     CHECK(chosen_family(normalised(view({4000, 4000}), view({4000}), view({4000}))) == "dot");
     CHECK(chosen_family(normalised(view({4000}), view({4000, 4000}), view({4000}))) == "stream");

@@ -75,13 +75,24 @@ public:
             if (run.update.resumes) [[unlikely]]
                 tile.resume(c, run.c_row);
             rows.start_at(a);
-            tile.accumulate(run, rows, b);
+            tile.accumulate(run, run.update.resumes, rows, b);
             tile.update(run.update, c, run.c_row);
             tile.write(c, run.c_row);
             a += run.steps.a;
             b += run.steps.b;
             c += run.steps.c;
         } while (--left != 0);
+    }
+
+    // One tile, which does not resume, in the caller's own loop.
+    static BMM_INLINE void run_one(const TileRun& run, Columns columns, const char* a, const char* b,
+                                   char* c) {
+        OuterTile tile(columns);
+        Lines<kRows> rows(opaque(run.a_row));
+        rows.start_at(a);
+        tile.accumulate(run, false, rows, b);
+        tile.update(run.update, c, run.c_row);
+        tile.write(c, run.c_row);
     }
 
 private:
@@ -133,16 +144,18 @@ private:
         sum = kIsFirst ? a * b : Arithmetic::step(a, b, sum);
     }
 
-    BMM_INLINE void accumulate(const TileRun& run, Lines<kRows>& a, const char* b) {
+    BMM_INLINE void accumulate(const TileRun& run, bool resumes, Lines<kRows>& a, const char* b) {
         const int64_t a_depth = run.a_depth, b_depth = run.b_depth;
-        const auto load_b = [&](int v) { return columns_.template get<typename Arithmetic::Stored>(b, v); };
+        const auto load_b = [&](int v) __attribute__((always_inline)) {
+            return columns_.template get<typename Arithmetic::Stored>(b, v);
+        };
         int64_t left = run.depth;
-        const auto next_term = [&] {
+        const auto next_term = [&]() __attribute__((always_inline)) {
             a.advance(a_depth);
             b = opaque(b + b_depth);
             return --left != 0;
         };
-        if (kStartsWithMultiplies && !run.update.resumes) [[likely]] {
+        if (kStartsWithMultiplies && !resumes) [[likely]] {
             add_outer_product<true>(a, 0, load_b);
             if (!next_term()) return;
         }

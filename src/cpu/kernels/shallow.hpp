@@ -1,9 +1,8 @@
 // The kernel for sums of only a few terms, where the time goes into writing C. It holds one operand in
 // registers and writes a whole block in the order of memory, instead of tile by tile:
 //
-//        wide    a a a ->  [ vector ][ vector ][ vector ] ...     two rows of A are held, and B streams from
-//        L1
-//                a a a ->  [ vector ][ vector ][ vector ] ...
+//        wide    a a a ->  [ vector ][ vector ][ vector ] ...     one or two rows of A are held,
+//                a a a ->  [ vector ][ vector ][ vector ] ...     and B streams from L1
 //
 //        narrow  a a a ->  [ vector ][ vector ]                   all of B is held, and A streams
 //
@@ -57,47 +56,61 @@ BMM_INLINE void run_narrow(const TileRun& given, int64_t rows) {
     }
 }
 
-// An odd last row is computed twice.
-template <class T, int kDepth, bool kUpdates>
-BMM_INLINE void run_wide(const TileRun& given, int64_t rows) {
+template <class T, int kDepth, bool kUpdates, int kRows>
+BMM_INLINE void run_wide_rows(const TileRun& run, const char* a, const char* b_start, char* c) {
     using V = Vector<T>;
-    const TileRun run = given;
     const int64_t last = run.columns * sizeof(T) - sizeof(V);
     Lines<kDepth> b(run.b_depth);
-    for (int64_t item = 0; item < run.steps.count; ++item) {
-        const char* a = run.a + item * run.steps.a;
-        const char* const b_start = run.b + item * run.steps.b;
-        char* c = run.c + item * run.steps.c;
-        for (int64_t left = rows; left > 0; left -= 2, a += 2 * run.a_row, c += 2 * run.c_row) {
-            V upper[kDepth], lower[kDepth];
-            broadcast_row(upper, a, run.a_depth);
-            broadcast_row(lower, left > 1 ? a + run.a_row : a, run.a_depth);
-            char* const below = left > 1 ? c + run.c_row : c;
-            const auto sums_at = [&](int64_t at) __attribute__((always_inline)) {
-                V terms[kDepth];
-                b.start_at(opaque(b_start + at));
-                BMM_UNROLL for (int term = 0; term < kDepth; ++term) {
-                    terms[term] = load<V>(b[term]);
-                    keep_in_register(terms[term]);
-                }
-                const V first = short_sum(upper, terms), second = short_sum(lower, terms);
-                if constexpr (!kUpdates) return std::pair{first, second};
-                return std::pair{updated(run.update, first, [&] { return load<V>(c + at); }),
-                                 updated(run.update, second, [&] { return load<V>(below + at); })};
-            };
-            const auto put = [&](int64_t at, std::pair<V, V> sums) __attribute__((always_inline)) {
-                store(c + at, sums.first);
-                store(below + at, sums.second);
-            };
-            // The last vector may overlap the one before it, so it reads C first.
-            const std::pair<V, V> edge = sums_at(last);
-            int64_t at = 0;
-            do {
-                put(at, sums_at(at));
-                at += sizeof(V);
-            } while (at < last);
-            put(last, edge);
+    V held[kRows][kDepth];
+    char* out[kRows];
+    BMM_UNROLL for (int row = 0; row < kRows; ++row) {
+        broadcast_row(held[row], a + row * run.a_row, run.a_depth);
+        out[row] = c + row * run.c_row;
+    }
+    const auto sum_at = [&](int64_t at, V(&sums)[kRows]) __attribute__((always_inline)) {
+        V terms[kDepth];
+        b.start_at(opaque(b_start + at));
+        BMM_UNROLL for (int term = 0; term < kDepth; ++term) {
+            terms[term] = load<V>(b[term]);
+            if constexpr (kRows > 1) keep_in_register(terms[term]);
         }
+        BMM_UNROLL for (int row = 0; row < kRows; ++row) {
+            sums[row] = short_sum(held[row], terms);
+            if constexpr (kUpdates)
+                sums[row] = updated(run.update, sums[row], [&] { return load<V>(out[row] + at); });
+        }
+    };
+    const auto put = [&](int64_t at, const V(&sums)[kRows]) __attribute__((always_inline)) {
+        BMM_UNROLL for (int row = 0; row < kRows; ++row) store(out[row] + at, sums[row]);
+    };
+    // The last vector may overlap the one before it, so it reads C first.
+    V edge[kRows], sums[kRows];
+    if constexpr (kUpdates) sum_at(last, edge);
+    int64_t at = 0;
+    do {
+        sum_at(at, sums);
+        put(at, sums);
+        at += sizeof(V);
+    } while (at < last);
+    if constexpr (!kUpdates) sum_at(last, edge);
+    put(last, edge);
+}
+
+template <class T, int kDepth, bool kUpdates>
+BMM_INLINE void run_wide(const TileRun& given, int64_t rows) {
+    const TileRun run = given;
+    const char* a = run.a;
+    const char* b = run.b;
+    char* c = run.c;
+    const int64_t next_a = run.steps.a - rows * run.a_row, next_c = run.steps.c - rows * run.c_row;
+    for (int64_t items = run.steps.count; items > 0; --items, a += next_a, b += run.steps.b, c += next_c) {
+        int64_t left = opaque(rows);
+        // With one term there is no load of B to save, and single rows keep the stores in order.
+        for (; kDepth > 1 && left > 1;
+             left -= 2, a = opaque(a + 2 * run.a_row), c = opaque(c + 2 * run.c_row))
+            run_wide_rows<T, kDepth, kUpdates, 2>(run, a, b, c);
+        for (; left > 0; --left, a = opaque(a + run.a_row), c = opaque(c + run.c_row))
+            run_wide_rows<T, kDepth, kUpdates, 1>(run, a, b, c);
     }
 }
 

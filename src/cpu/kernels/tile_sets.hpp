@@ -1,6 +1,7 @@
 // Builds a TileSet at compile time: one line for each shape gives its kernels for every number of rows.
 #pragma once
 
+#include "cpu/kernels/banded.hpp"
 #include "cpu/kernels/dot_tile.hpp"
 #include "cpu/kernels/shallow.hpp"
 
@@ -37,9 +38,10 @@ public:
                                                {}};
         }(std::make_integer_sequence<int, kRows>{});
         if constexpr (std::is_same_v<Arithmetic, RealArithmetic<T>> && Columns::kVectors <= 3) {
+            constexpr int kDepths = Columns::kVectors == 3 ? kWideShallowDepth : kShallowDepth;
             [&]<int... kTerm>(std::integer_sequence<int, kTerm...>) {
                 ((set_.shapes[set_.shape_count - 1].shallow[kTerm] = shallow<Columns, kTerm + 1>), ...);
-            }(std::make_integer_sequence<int, kShallowDepth>{});
+            }(std::make_integer_sequence<int, kDepths>{});
         }
     }
 
@@ -113,7 +115,9 @@ consteval TileSet outer_set() {
     if constexpr (kFuses) set.last_is_main();
     set.template vectors<4, kManyRegisters ? 6 : 3>();
     set.template vectors<8, kManyRegisters ? 3 : 1>();
-    return set.build();
+    TileSet built = set.build();
+    built.banded = banded<T>;
+    return built;
 }
 
 // The type in which lanes of T sum.

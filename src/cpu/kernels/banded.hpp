@@ -1,0 +1,81 @@
+// The kernel for small blocks that are several tiles wide. It runs whole items in the order of memory, a band
+// of up to four rows at a time:
+//
+//        [   4 x 3   ][   4 x 3   ][ 4 x 2 ][ 4 x 2 ]      rows x vectors; the last two tiles share what
+//        [     3 x 4      ][   3 x 3   ][   3 x 3   ]      is left, so that neither is narrow
+//
+// Every tile is inlined, as a call for each costs up to a quarter of the speed when sums are short.
+#pragma once
+
+#include "cpu/kernels/outer_tile.hpp"
+
+namespace bmm::cpu::BMM_ISA {
+
+// The most that leave registers for A and B.
+constexpr int band_vectors(int rows) {
+    const int most = kRegisters * 3 / 4 / rows;
+    return most < 8 ? most : 8;
+}
+
+template <class T, int kRows, int kVectors>
+BMM_INLINE void run_band_tile(const TileRun& run, int64_t columns, const char* a, const char*& b, char*& c) {
+    OuterTile<RealArithmetic<T>, WholeVectors<T, kVectors>, kRows>::run_one(run, {columns}, a, b, c);
+    b += columns * sizeof(T);
+    c += columns * sizeof(T);
+}
+
+// With the narrowest tile that takes these columns, which are more than a vector.
+template <class T, int kRows, int kVectors = band_vectors(kRows)>
+BMM_INLINE void run_edge_tile(const TileRun& run, int64_t columns, const char* a, const char*& b, char*& c) {
+    if constexpr (kVectors > 2) {
+        if (columns <= (kVectors - 1) * kLanes<T>)
+            return run_edge_tile<T, kRows, kVectors - 1>(run, columns, a, b, c);
+    }
+    run_band_tile<T, kRows, kVectors>(run, columns, a, b, c);
+}
+
+// Leaves `a` and `c` at the next band.
+template <class T, int kRows>
+BMM_INLINE void run_band(const TileRun& run, const char*& a, const char*& b, char*& c) {
+    constexpr int64_t kWidth = band_vectors(kRows) * kLanes<T>;
+    int64_t left = run.columns;
+    for (; left > 2 * kWidth; left -= kWidth)
+        run_band_tile<T, kRows, band_vectors(kRows)>(run, kWidth, a, b, c);
+    do {
+        const int64_t half_in_vectors = ((left + 2 * kLanes<T> - 1) >> 1) & -kLanes<T>;
+        const int64_t columns = left > kWidth ? half_in_vectors : left;
+        run_edge_tile<T, kRows>(run, columns, a, b, c);
+        left = opaque(left - columns);
+    } while (left != 0);
+    a = opaque(a + kRows * run.a_row);
+    b = opaque(b - run.columns * sizeof(T));
+    c = opaque(c + kRows * run.c_row - run.columns * sizeof(T));
+}
+
+// How many of the rows go in bands of four. Bands of three take the rest, so that no row is left alone, and
+// are preferred at the few widths where they need fewer tiles.
+template <class T>
+BMM_INLINE int64_t rows_in_fours(int64_t rows, int64_t columns) {
+    const auto tiles_across = [&](int height) { return ceil_div(columns, band_vectors(height) * kLanes<T>); };
+    if (rows <= 6) return rows == 4 ? 4 : 0;
+    if (tiles_across(3) <= 2 && tiles_across(3) < tiles_across(4)) return 4 * (rows % 3);
+    return rows % 4 == 0 ? rows : (rows - 3) / 4 * 4;
+}
+
+template <class T>
+void banded(const TileRun& run, int64_t rows) {
+    const char* a = run.a;
+    const char* b = run.b;
+    char* c = run.c;
+    const int64_t next_a = run.steps.a - rows * run.a_row, next_c = run.steps.c - rows * run.c_row;
+    const int64_t after_fours = rows - rows_in_fours<T>(rows, run.columns);
+    for (int64_t items = run.steps.count; items > 0; --items, a += next_a, b += run.steps.b, c += next_c) {
+        int64_t left = opaque(rows);
+        for (; left > after_fours; left -= 4) run_band<T, 4>(run, a, b, c);
+        for (; left > 2; left -= 3) run_band<T, 3>(run, a, b, c);
+        if (left == 2) run_band<T, 2>(run, a, b, c);
+        if (left == 1) run_band<T, 1>(run, a, b, c);
+    }
+}
+
+}  // namespace bmm::cpu::BMM_ISA
