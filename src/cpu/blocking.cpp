@@ -178,6 +178,14 @@ Blocking plan_dot(const Problem& problem, const Variant& variant, int64_t pieces
     return plan;
 }
 
+// The model leaves out memory, which strands speed up. If B is near and meets several rows, they only add
+// passes over C.
+bool waits_for_b(const Problem& problem, const Variant& variant) {
+    const double b_bytes = static_cast<double>(problem.k * problem.n) * size_of(problem.b().type);
+    return problem.m == 1 || b_bytes > 0.75 * static_cast<double>(variant.host->l2_bytes) ||
+           exceeds(problem, variant.host->l3_bytes / 4);
+}
+
 double cycles_of(const Problem& problem, const Variant& variant, const Blocking& plan) {
     const TileSet& tiles = *plan.tiles;
     const int parts = parts_of(variant.sum_type);
@@ -194,7 +202,7 @@ double cycles_of(const Problem& problem, const Variant& variant, const Blocking&
 
     if (!plan.packs_b && tiles.form == Form::kOuter && problem.m > kFewRows)
         slab *= in_place_slowdown(problem, variant);
-    if (plan.strands > 1) slab *= 0.75;  // the model leaves out memory, which strands speed up
+    if (plan.strands > 1) slab *= waits_for_b(problem, variant) ? 0.75 : 1.15;
     if (!plan.packs_a && crowds_l1(problem, variant, tiles, terms)) slab *= 1.15;
     double cycles = blocks * (60 + m / static_cast<double>(rows) * slab);
 

@@ -69,9 +69,9 @@ double in_place_slowdown(const Problem& problem, const Variant& variant) {
     const int64_t size = size_of(problem.b().type), stride = std::abs(problem.b().row_stride) * size;
     const double bytes = static_cast<double>(problem.k) * static_cast<double>(problem.n * size);
     if (bytes <= static_cast<double>(variant.host->l1_bytes)) return 1;
-    // Rows a multiple of 1 KiB apart crowd into a few of the cache's sets; others may straddle its lines.
-    if (stride % 1024 == 0) return 1.3;
+    if (crowds_sets(stride)) return 1.3;
     if (problem.m <= 32) return 1;
+    // Rows may straddle cache lines.
     return stride > 1024 ? 1.15 : stride % variant.isa->vector_bytes != 0 ? 1.06 : 1.02;
 }
 

@@ -19,6 +19,11 @@ double banded_cycles(const TileSet& tiles, int64_t rows, int64_t columns, int64_
 double packing_cycles(const Problem& problem, const Variant& variant, const TileSet& tiles, Role role,
                       double lines, double terms);
 
+// Whether rows this many bytes apart fall into only a few of a cache's sets.
+inline bool crowds_sets(int64_t stride) {
+    return stride % 1024 == 0;
+}
+
 // What outer-product tiles lose by reading B in place many times, as a factor.
 double in_place_slowdown(const Problem& problem, const Variant& variant);
 

@@ -30,15 +30,21 @@ public:
         // Only the cover can prefetch between tiles, which a shallow sum has no time to hide.
         if (depth <= kShallowDepth || is_short_item(problem) || !is_far())
             block_ = tiles.block_kernel(problem.m, columns, depth);
+        if (block_ != nullptr && block_ == tiles.banded && gains_from_fetching_b())
+            block_ = tiles.banded_fetching;
         if (block_ == nullptr) cover_.plan(tiles, problem.m, columns, 0);
         // Rows of a packed B start on a vector, so that their loads do not straddle cache lines.
         const int64_t lanes = tiles.lanes / parts_of(variant.sum_type);
         b_width_ = problem.n < lanes ? problem.n : (problem.n + lanes - 1) & -lanes;
+        if (crowds_sets(b_width_ * size_of(variant.sum_type)))
+            b_width_ += kCacheLine / size_of(variant.sum_type);
         if (!reads_a_in_place(problem, tiles)) a_bytes_ = packer_.a_bytes(problem.m, problem.k);
         if (!reads_b_in_place(problem, tiles))
             b_bytes_ = packer_.b_bytes(tiles.form == Form::kDot ? problem.n : b_width_, problem.k);
         if (!finishes_) sums_bytes_ = problem.m * problem.n * size_of(variant.sum_type);
     }
+
+    bool fetches_b() const { return block_ != nullptr && block_ == variant_.tiles->banded_fetching; }
 
     double cycles_per_item() const {
         const TileSet& tiles = *variant_.tiles;
@@ -77,10 +83,18 @@ private:
         const int64_t columns = problem_.n * parts_of(variant_.sum_type),
                       depth = tile_depth(problem_, tiles, problem_.k);
         if (block_ == nullptr) return tile_cycles(tiles, cover_, depth);
-        if (block_ == tiles.banded) return banded_cycles(tiles, problem_.m, columns, depth);
+        if (block_ == tiles.banded || fetches_b()) return banded_cycles(tiles, problem_.m, columns, depth);
         Cover replaced;
         replaced.plan(tiles, problem_.m, columns, 0);
         return 0.9 * tile_cycles(tiles, replaced, depth);
+    }
+
+    // One row has no loads to spare for it, and crowded lines would leave L1 before their use.
+    bool gains_from_fetching_b() const {
+        const int64_t size = size_of(variant_.sum_type);
+        if (reads_b_in_place(problem_, *variant_.tiles) && crowds_sets(problem_.b().row_stride * size))
+            return false;
+        return problem_.m > 1 && problem_.k * problem_.n > variant_.host->l1_bytes / size;
     }
 
     bool is_far() const { return exceeds(problem_, variant_.host->l3_bytes / 2); }
@@ -224,25 +238,30 @@ const char* refusal(const Problem& problem, const Variant& variant) {
                k = static_cast<double>(problem.k);
     const TileSet& tiles = *variant.tiles;
     const double most_bytes = ((reads_a_in_place(problem, tiles) ? 0 : m * k) +
-                               (reads_b_in_place(problem, tiles) ? 0 : 2 * k * (n + tiles.lanes)) +
+                               (reads_b_in_place(problem, tiles) ? 0 : 2 * k * (n + n / 8 + tiles.lanes)) +
                                (tiles_can_finish(problem, variant.sum_type) ? 0 : m * n)) *
                               size_of(variant.sum_type);
     return most_bytes > kScratchBytes - kStackScratchBytes ? "an item is too large for it" : nullptr;
 }
 
 // Without blocking, B is read again for each row of tiles, from as far away as its size puts it.
-double unblocked_slowdown(const Problem& problem, const Variant& variant) {
+double unblocked_slowdown(const Problem& problem, const Variant& variant, bool fetches_b) {
     const double b_bytes = static_cast<double>(problem.k * problem.n) * size_of(variant.sum_type);
     const bool rereads_in_place = variant.tiles->form == Form::kOuter && problem.m > kFewRows &&
                                   reads_b_in_place(problem, *variant.tiles);
-    return std::max(1 + 0.4 * b_bytes / static_cast<double>(variant.host->l2_bytes),
-                    rereads_in_place ? in_place_slowdown(problem, variant) : 1) *
-           (crowds_l1(problem, variant, *variant.tiles, problem.k) ? 1.15 : 1);
+    const double of_l2 = b_bytes / static_cast<double>(variant.host->l2_bytes);
+    const double rereading = rereads_in_place ? in_place_slowdown(problem, variant) : 1;
+    if (crowds_l1(problem, variant, *variant.tiles, problem.k))
+        return 1.15 * std::max(1 + 0.4 * of_l2, rereading);
+    // Prefetching hides most of that, though with many rows packing does better still.
+    if (fetches_b && problem.m <= 64) return 0.97 * std::max(1 + 0.1 * of_l2, rereading);
+    return std::max(1 + 0.4 * of_l2, rereading);
 }
 
 Estimate estimate(const Problem& problem, const Variant& variant) {
-    const double cycles =
-        Direct(problem, variant, {}).cycles_per_item() * unblocked_slowdown(problem, variant);
+    const Origin origin;
+    const Direct direct(problem, variant, origin);
+    const double cycles = direct.cycles_per_item() * unblocked_slowdown(problem, variant, direct.fetches_b());
     // A long sum in one piece leaves threads idle.
     const double idleness = problem.k >= 4096 && problem.batch_count() < 16 ? 1.25 : 1;
     return {(100 + product_count(problem) * cycles * idleness) * kSecondsPerCycle};

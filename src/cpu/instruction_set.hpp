@@ -91,7 +91,8 @@ struct TileSet {
     uint8_t shape_index[kMostTileColumns + 1];
     // For a wide block with few rows, the shape that keeps the most sums in registers.
     uint8_t few_rows_index[kFewRows + 1];
-    BlockKernel banded;  // for more than two vectors of columns, or null
+    // For more than two vectors of columns, or null. The second prefetches a B that does not fit in L1.
+    BlockKernel banded, banded_fetching;
 
     BMM_INLINE const TileShape& main() const { return shapes[main_shape]; }
     BMM_INLINE const TileShape& widest() const { return shapes[shape_count - 1]; }

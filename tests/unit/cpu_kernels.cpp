@@ -209,7 +209,7 @@ TEST_CASE("the kernels for whole blocks are exact at every height and width") {
                     if (!row.name.starts_with("direct_") || Table::refusal(row, problem) != nullptr) continue;
                     ++runs;
                     c.restore();
-                    run_row(row, problem, *row.variant.host, pool);
+                    run_row(row, problem, (m + n) % 2 == 0 ? *row.variant.host : kCramped, pool);
                     CHECK_MESSAGE(same_values(c.bytes(), right, type), row.name, ": ", m, "x", n, "x", k);
                 }
             }

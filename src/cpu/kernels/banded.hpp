@@ -17,34 +17,35 @@ constexpr int band_vectors(int rows) {
     return most < 8 ? most : 8;
 }
 
-template <class T, int kRows, int kVectors>
+template <class T, bool kFetchesB, int kRows, int kVectors>
 BMM_INLINE void run_band_tile(const TileRun& run, int64_t columns, const char* a, const char*& b, char*& c) {
-    OuterTile<RealArithmetic<T>, WholeVectors<T, kVectors>, kRows>::run_one(run, {columns}, a, b, c);
+    OuterTile<RealArithmetic<T>, WholeVectors<T, kVectors>, kRows>::template run_one<kFetchesB>(
+        run, {columns}, a, b, c);
     b += columns * sizeof(T);
     c += columns * sizeof(T);
 }
 
 // With the narrowest tile that takes these columns, which are more than a vector.
-template <class T, int kRows, int kVectors = band_vectors(kRows)>
+template <class T, bool kFetchesB, int kRows, int kVectors = band_vectors(kRows)>
 BMM_INLINE void run_edge_tile(const TileRun& run, int64_t columns, const char* a, const char*& b, char*& c) {
     if constexpr (kVectors > 2) {
         if (columns <= (kVectors - 1) * kLanes<T>)
-            return run_edge_tile<T, kRows, kVectors - 1>(run, columns, a, b, c);
+            return run_edge_tile<T, kFetchesB, kRows, kVectors - 1>(run, columns, a, b, c);
     }
-    run_band_tile<T, kRows, kVectors>(run, columns, a, b, c);
+    run_band_tile<T, kFetchesB, kRows, kVectors>(run, columns, a, b, c);
 }
 
 // Leaves `a` and `c` at the next band.
-template <class T, int kRows>
+template <class T, bool kFetchesB, int kRows>
 BMM_INLINE void run_band(const TileRun& run, const char*& a, const char*& b, char*& c) {
     constexpr int64_t kWidth = band_vectors(kRows) * kLanes<T>;
     int64_t left = run.columns;
     for (; left > 2 * kWidth; left -= kWidth)
-        run_band_tile<T, kRows, band_vectors(kRows)>(run, kWidth, a, b, c);
+        run_band_tile<T, kFetchesB, kRows, band_vectors(kRows)>(run, kWidth, a, b, c);
     do {
         const int64_t half_in_vectors = ((left + 2 * kLanes<T> - 1) >> 1) & -kLanes<T>;
         const int64_t columns = left > kWidth ? half_in_vectors : left;
-        run_edge_tile<T, kRows>(run, columns, a, b, c);
+        run_edge_tile<T, kFetchesB, kRows>(run, columns, a, b, c);
         left = opaque(left - columns);
     } while (left != 0);
     a = opaque(a + kRows * run.a_row);
@@ -62,7 +63,7 @@ BMM_INLINE int64_t rows_in_fours(int64_t rows, int64_t columns) {
     return rows % 4 == 0 ? rows : (rows - 3) / 4 * 4;
 }
 
-template <class T>
+template <class T, bool kFetchesB>
 void banded(const TileRun& run, int64_t rows) {
     const char* a = run.a;
     const char* b = run.b;
@@ -71,10 +72,10 @@ void banded(const TileRun& run, int64_t rows) {
     const int64_t after_fours = rows - rows_in_fours<T>(rows, run.columns);
     for (int64_t items = run.steps.count; items > 0; --items, a += next_a, b += run.steps.b, c += next_c) {
         int64_t left = opaque(rows);
-        for (; left > after_fours; left -= 4) run_band<T, 4>(run, a, b, c);
-        for (; left > 2; left -= 3) run_band<T, 3>(run, a, b, c);
-        if (left == 2) run_band<T, 2>(run, a, b, c);
-        if (left == 1) run_band<T, 1>(run, a, b, c);
+        for (; left > after_fours; left -= 4) run_band<T, kFetchesB, 4>(run, a, b, c);
+        for (; left > 2; left -= 3) run_band<T, kFetchesB, 3>(run, a, b, c);
+        if (left == 2) run_band<T, kFetchesB, 2>(run, a, b, c);
+        if (left == 1) run_band<T, kFetchesB, 1>(run, a, b, c);
     }
 }
 

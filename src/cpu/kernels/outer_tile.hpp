@@ -16,6 +16,9 @@ namespace bmm::cpu::BMM_ISA {
 // Widening a line of bytes takes so many instructions that the core never looks far enough ahead to keep
 // memory busy, so a matrix-vector kernel asks for the line this many bytes on.
 constexpr int kNarrowLead = 512;
+// A tile that fetches B asks for its own columns this many rows on, a stride that the hardware follows
+// poorly.
+constexpr int kRowsOfLead = 8;
 
 // Sums in T of A in T times B in StoredType, which is converted in registers.
 template <class T, class StoredType = T>
@@ -85,12 +88,13 @@ public:
     }
 
     // One tile, which does not resume, in the caller's own loop.
+    template <bool kFetchesB>
     static BMM_INLINE void run_one(const TileRun& run, Columns columns, const char* a, const char* b,
                                    char* c) {
         OuterTile tile(columns);
         Lines<kRows> rows(opaque(run.a_row));
         rows.start_at(a);
-        tile.accumulate(run, false, rows, b);
+        tile.template accumulate<kFetchesB>(run, false, rows, b);
         tile.update(run.update, c, run.c_row);
         tile.write(c, run.c_row);
     }
@@ -128,8 +132,9 @@ private:
             }
         } else {
             BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
-                held[v] = load_b(v);
-                keep_in_register(held[v]);
+                V b = load_b(v);
+                keep_in_register(b);  // on held[v], this can keep the array in memory
+                held[v] = b;
             }
             BMM_UNROLL for (int row = 0; row < kRows; ++row) {
                 const V broadcast = splat<V>(load<T>(a[row] + a_offset));
@@ -144,6 +149,7 @@ private:
         sum = kIsFirst ? a * b : Arithmetic::step(a, b, sum);
     }
 
+    template <bool kFetchesB = false>
     BMM_INLINE void accumulate(const TileRun& run, bool resumes, Lines<kRows>& a, const char* b) {
         const int64_t a_depth = run.a_depth, b_depth = run.b_depth;
         const auto load_b = [&](int v) __attribute__((always_inline)) {
@@ -151,6 +157,11 @@ private:
         };
         int64_t left = run.depth;
         const auto next_term = [&]() __attribute__((always_inline)) {
+            if constexpr (kFetchesB) {
+                const char* const ahead = opaque(b + kRowsOfLead * b_depth);
+                BMM_UNROLL for (int at = 0; at < kVectors * kVectorBytes; at += kCacheLine)
+                    __builtin_prefetch(ahead + at);
+            }
             a.advance(a_depth);
             b = opaque(b + b_depth);
             return --left != 0;
@@ -176,11 +187,12 @@ private:
 
     // Reads all of C before any is written, as vectors may overlap.
     BMM_INLINE void update(const Update& update, const char* c, int64_t c_row) {
-        if (update.scales) [[unlikely]] {
+        if (!update.scales && !update.adds) [[likely]]
+            return;
+        if (update.scales) {
             BMM_UNROLL for (V& sum : sums_) sum = times(update.alpha, sum);
         }
-        if (!update.adds) [[likely]]
-            return;
+        if (!update.adds) return;
         BMM_UNROLL for (int row = 0; row < kRows; ++row, c = opaque(c + c_row)) {
             BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
                 V& sum = sums_[row * kVectors + v];

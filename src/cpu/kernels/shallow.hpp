@@ -56,6 +56,7 @@ BMM_INLINE void run_narrow(const TileRun& given, int64_t rows) {
     }
 }
 
+// Takes the terms of B one at a time, so that A can fill the registers.
 template <class T, int kDepth, bool kUpdates, int kRows>
 BMM_INLINE void run_wide_rows(const TileRun& run, const char* a, const char* b_start, char* c) {
     using V = Vector<T>;
@@ -68,16 +69,18 @@ BMM_INLINE void run_wide_rows(const TileRun& run, const char* a, const char* b_s
         out[row] = c + row * run.c_row;
     }
     const auto sum_at = [&](int64_t at, V(&sums)[kRows]) __attribute__((always_inline)) {
-        V terms[kDepth];
         b.start_at(opaque(b_start + at));
         BMM_UNROLL for (int term = 0; term < kDepth; ++term) {
-            terms[term] = load<V>(b[term]);
-            if constexpr (kRows > 1) keep_in_register(terms[term]);
+            V loaded = load<V>(b[term]);
+            if constexpr (kRows > 1) keep_in_register(loaded);
+            BMM_UNROLL for (int row = 0; row < kRows; ++row) {
+                sums[row] =
+                    term == 0 ? held[row][0] * loaded : multiply_add(held[row][term], loaded, sums[row]);
+            }
         }
-        BMM_UNROLL for (int row = 0; row < kRows; ++row) {
-            sums[row] = short_sum(held[row], terms);
-            if constexpr (kUpdates)
-                sums[row] = updated(run.update, sums[row], [&] { return load<V>(out[row] + at); });
+        if constexpr (kUpdates) {
+            BMM_UNROLL for (int row = 0; row < kRows; ++row) sums[row] =
+                updated(run.update, sums[row], [&] { return load<V>(out[row] + at); });
         }
     };
     const auto put = [&](int64_t at, const V(&sums)[kRows]) __attribute__((always_inline)) {

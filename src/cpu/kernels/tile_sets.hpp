@@ -116,7 +116,8 @@ consteval TileSet outer_set() {
     set.template vectors<4, kManyRegisters ? 6 : 3>();
     set.template vectors<8, kManyRegisters ? 3 : 1>();
     TileSet built = set.build();
-    built.banded = banded<T>;
+    built.banded = banded<T, false>;
+    built.banded_fetching = banded<T, true>;
     return built;
 }
 
