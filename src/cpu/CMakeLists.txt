@@ -21,7 +21,8 @@ function(bmm_add_instruction_set name header vector_bytes)
         BMM_ISA=${name} BMM_ISA_NAME="${name}" BMM_ISA_SET=${name}_set BMM_ISA_HEADER="cpu/isa/${header}.hpp"
         BMM_VECTOR_BYTES=${vector_bytes})
     # No vector crosses a boundary between sets, so its calling convention does not matter.
-    target_compile_options(bmm_cpu_${name} PRIVATE -ffp-contract=off -Wno-psabi -falign-loops=32 ${ARGN})
+    # A short loop that straddles a 64-byte line runs up to a third slower.
+    target_compile_options(bmm_cpu_${name} PRIVATE -ffp-contract=off -Wno-psabi -falign-loops=64 ${ARGN})
     string(TOUPPER ${name} upper_name)
     target_compile_definitions(bmm_cpu PRIVATE BMM_WITH_${upper_name})
 endfunction()
