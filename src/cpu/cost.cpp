@@ -51,13 +51,18 @@ double packing_cycles(const Problem& problem, const Variant& variant, const Tile
     const bool wants_terms =
         tiles.form == Form::kDot || (role == kA && (along_terms || is_complex(source.type)));
     const double lanes = tiles.lanes / static_cast<double>(parts_of(source.type));
-    // A short side still costs a whole vector, and a transposition works in squares of 16 bytes a side.
+    // A short side still costs a whole vector.
     const double across = wants_terms ? lines : terms,
                  along = std::max(1.0, (wants_terms ? terms : lines) / lanes);
     const double vectors = across * along, side = 16.0 / size_of(variant.sum_type);
+    // A transposition works in squares of 16 bytes a side, unless two or three lines are interleaved.
+    const bool is_interleaved =
+        across <= 3 && across == static_cast<double>(wants_terms ? source.col_stride : source.row_stride);
+    const double transposing =
+        is_interleaved ? 2.2 * vectors : (2.2 * std::ceil(across / side) * side + 8) * along;
     double cycles = (wants_terms ? along_terms : along_lines) ? 1.5 * vectors
-                    : along_terms || along_lines ? (2.2 * std::ceil(across / side) * side + 8) * along
-                                                 : 1.5 * lines * terms;
+                    : along_terms || along_lines              ? transposing
+                                                              : 1.5 * lines * terms;
     // Packing waits for its operand, where tiles that read it in place would compute meanwhile.
     if (exceeds(problem, variant.host->l2_bytes)) cycles += lines * terms * size_of(source.type) / 32;
     if (is_complex(source.type)) return cycles + (role == kB ? 2.5 * vectors : 0);

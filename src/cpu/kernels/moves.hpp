@@ -136,8 +136,41 @@ BMM_INLINE void transpose_reading(const BlockMove& move) {
     transpose_with<T, Read, OnePiece<T, 16>>(move);
 }
 
+// Picks one column of interleaved rows: from the first two vectors, or from that result and the third.
+template <int kColumns, int kColumn, bool kFromThird>
+struct ColumnLanes {
+    static constexpr int lane(int i, int lanes) {
+        const int element = i * kColumns + kColumn;
+        if (element < 2 * lanes) return kFromThird ? i : element;
+        return kFromThird ? element - lanes : 0;
+    }
+};
+
+// Transposes rows of two or three elements that follow one another, by loading them as whole vectors.
+template <class T, int... kColumn>
+void deinterleave(const BlockMove& given, std::integer_sequence<int, kColumn...> /*columns*/) {
+    using V = Vector<T>;
+    constexpr int kColumns = sizeof...(kColumn);
+    const BlockMove move = given;
+    for (int64_t block = 0; block < move.count; ++block) {
+        for_each_piece<kLanes<T>>(move.rows, [&](int64_t row) __attribute__((always_inline)) {
+            const char* const from = move.from + block * move.from_step + row * kColumns * sizeof(T);
+            char* const to = move.to + block * move.to_step + row * sizeof(T);
+            const V read[] = {load<V>(from + kColumn * sizeof(V))...};
+            (store(to + kColumn * move.to_row,
+                   shuffle<ColumnLanes<kColumns, kColumn, true>>(
+                       shuffle<ColumnLanes<kColumns, kColumn, false>>(read[0], read[1]), read[kColumns - 1])),
+             ...);
+        });
+    }
+}
+
 template <class T>
 void transpose(const BlockMove& move) {
+    if (move.rows >= kLanes<T> && move.from_row == move.columns * int64_t{sizeof(T)}) {
+        if (move.columns == 2) return deinterleave<T>(move, std::make_integer_sequence<int, 2>{});
+        if (move.columns == 3) return deinterleave<T>(move, std::make_integer_sequence<int, 3>{});
+    }
     if constexpr (sizeof(T) == 4) {
         if (move.columns < 4) return transpose_reading<T, TwoPieces<T, 8>>(move);
     }
