@@ -26,9 +26,10 @@ inline void check_reachable(const bmm_context& context, const Problem& problem, 
     context.device->check_reachable(c.data, names[kC]);
 }
 
-TensorCall tensor_call(const bmm_stream& stream, const TensorArguments& arguments) {
+TensorCall tensor_call(const bmm_stream& stream, const TensorArguments& arguments, bool writes_c = true) {
     return {arguments.alpha, arguments.beta, input_view(stream, arguments.a, "a"),
-            input_view(stream, arguments.b, "b"), output_view(stream, arguments.c, "c")};
+            input_view(stream, arguments.b, "b"),
+            (writes_c ? output_view : input_view)(stream, arguments.c, "c")};
 }
 
 }  // namespace
@@ -50,7 +51,8 @@ void matmul_ragged(bmm_stream& stream, const TensorArguments& arguments, const b
 
 void tune_matmul(bmm_stream& stream, const TensorArguments& arguments) {
     Problem problem;
-    describe_matmul(tensor_call(stream, arguments), read_product_options(stream, arguments.options), problem);
+    describe_matmul(tensor_call(stream, arguments, false), read_product_options(stream, arguments.options),
+                    problem);
     check_not_capturing(stream);
     last_kernel_name = normalise(problem) ? stream.context->dispatcher.tune(problem, *stream.queue).name : "";
 }

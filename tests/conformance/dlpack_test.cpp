@@ -124,6 +124,9 @@ TEST_CASE("read-only survives views and export, and nothing writes through it") 
         CHECK_INVALID(bmm_tensor_fill_normal(device.stream(), tensor.get(), 0, 1, 0), "read-only");
         CHECK_INVALID(bmm_tensor_copy(device.stream(), tensor.get(), other.get()), "read-only");
         CHECK_INVALID(matmul(device, other, other, tensor), "c is read-only");
+        if (!device.is_gpu())  // tuning does not write c
+            CHECK_OK(bmm_matmul_tune(Device("cpu").stream(), 1, other.get(), other.get(), 0, tensor.get(),
+                                     nullptr));
         CHECK_OK(matmul(device, tensor, tensor, other));
         CHECK_EQ(device.values(other), Values{7, 10, 15, 22});
     }
