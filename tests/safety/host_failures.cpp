@@ -63,7 +63,8 @@ uintptr_t watched_caller() {
 bool must_fail(Resource resource, uintptr_t caller) {
     const std::lock_guard lock(mutex);
     if (resource != failing_resource) return false;
-    if (countdown == 0 || --countdown > 0) return is_exhausted;
+    if (countdown == 0) return is_exhausted;
+    if (--countdown > 0) return false;
     is_exhausted = is_lasting;
     if (site != nullptr) *site = caller;
     return true;
