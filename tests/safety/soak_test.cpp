@@ -187,7 +187,11 @@ TEST_CASE("mixed calls from eight threads give right results in flat memory") {
                         lap.resident_kilobytes, lap.device_kilobytes);
         }
         // The allocator's own caches move a little, and scratch is touched a huge page at a time.
-        CHECK_LE(laps.back().heap_kilobytes - laps.front().heap_kilobytes, 128);
+        if (device.is_simulated()) {
+            skip("the simulator shares the heap, which then wanders, so resident memory stands in for it");
+        } else {
+            CHECK_LE(laps.back().heap_kilobytes - laps.front().heap_kilobytes, 128);
+        }
         CHECK_LE(laps.back().resident_kilobytes - laps.front().resident_kilobytes, 8192);
         CHECK_EQ(laps.back().device_kilobytes, laps.front().device_kilobytes);
 #endif
