@@ -62,7 +62,7 @@ View view_of(const Problem& problem, Role role, int64_t batch) {
     return {operand.data,
             operand.type,
             3,
-            {batch, role == kB ? problem.k : problem.m, role == kA ? problem.k : problem.n},
+            {batch, problem.rows_of(role), problem.columns_of(role)},
             {is_strided && batch > 1 ? problem.dimension[0].stride[role] : 0, operand.row_stride,
              operand.col_stride}};
 }

@@ -7,14 +7,11 @@ namespace bmm {
 
 // Returns false if the output is empty. Otherwise, afterwards:
 // - m, n and the batch count are at least 1. If A and B must not be read, k is 0, alpha is 0, and there are
-// no
-//   scales on them and no reduced dimensions. If beta is 0 there is no addend.
+//   no scales on them and no reduced dimensions. If beta is 0 there is no addend.
 // - A strided problem has no batch dimension of extent 1. They are sorted by C's stride, largest first,
-// merged
-//   where all operands agree, and folded into m, n or k where the strides line up.
-// - C has a unit column stride if either of its strides was 1, and a vector output is a row: n == 1 only if m
-// == 1.
-//   (Not so for a batch-invariant complex product, whose bits a swap of A and B would change.)
+//   merged where all operands agree, and folded into m, n or k where the strides line up.
+// - C has a unit column stride if either of its strides was 1, and a vector output is a row: n is 1 only if m
+//   is. (Not so for a batch-invariant complex product, whose bits a swap of A and B would change.)
 // - Along an extent of 1, A, B and C have stride 1, or 0 if their other stride is 1; other operands have 0.
 // A grouped problem is left as describe_groups() made it: transposed if it was column-major.
 bool normalise(Problem& problem);

@@ -85,6 +85,10 @@ struct Problem {
     BMM_INLINE const Operand& c() const { return operand[kC]; }
     BMM_INLINE bool has(Role role) const { return operand[role].present(); }
 
+    // Of A, B, or any operand with C's shape.
+    BMM_INLINE int64_t rows_of(Role role) const { return role == kB ? k : m; }
+    BMM_INLINE int64_t columns_of(Role role) const { return role == kA ? k : n; }
+
     BMM_INLINE int64_t batch_count() const { return extent_product(0, batch_rank); }
     BMM_INLINE int64_t reduce_count() const { return extent_product(batch_rank, batch_rank + reduce_rank); }
 
@@ -166,8 +170,8 @@ BMM_INLINE int line_alignment(const Problem& problem, Role role) {
 BMM_INLINE void* array_entry(const Problem& problem, Role role, int64_t index) {
     const Operand& operand = problem.operand[role];
     int64_t first = 0;
-    if (operand.row_stride < 0) first += (1 - (role == kB ? problem.k : problem.m)) * operand.row_stride;
-    if (operand.col_stride < 0) first += (1 - (role == kA ? problem.k : problem.n)) * operand.col_stride;
+    if (operand.row_stride < 0) first += (1 - problem.rows_of(role)) * operand.row_stride;
+    if (operand.col_stride < 0) first += (1 - problem.columns_of(role)) * operand.col_stride;
     return advance(static_cast<void* const*>(operand.data)[index], operand.type, first);
 }
 

@@ -117,8 +117,8 @@ private:
     }
 
     Region region_in(const Item& item, Role role) const {
-        return region_of(operand_at(problem_, item, role, 0, 0), role == kB ? problem_.k : problem_.m,
-                         role == kA ? problem_.k : problem_.n);
+        return region_of(operand_at(problem_, item, role, 0, 0), problem_.rows_of(role),
+                         problem_.columns_of(role));
     }
 
     // Only for operands whose items lie close together.

@@ -21,7 +21,7 @@ struct Matrix {
 
 Matrix matrix_of(const Problem& problem, Role role) {
     const Operand& operand = problem.operand[role];
-    const int64_t rows = role == kB ? problem.k : problem.m, columns = role == kA ? problem.k : problem.n;
+    const int64_t rows = problem.rows_of(role), columns = problem.columns_of(role);
     const bool by_rows =
         operand.col_stride == 1 && !operand.conjugate;  // cuBLAS conjugates only what it transposes
     const int64_t length = by_rows ? columns : rows, lines = by_rows ? rows : columns;

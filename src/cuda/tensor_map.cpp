@@ -20,7 +20,7 @@ struct Geometry {
 
 Geometry geometry_of(const Problem& problem, Role role, bool by_rows) {
     const Operand& operand = problem.operand[role];
-    const int64_t rows = role == kB ? problem.k : problem.m, columns = role == kA ? problem.k : problem.n,
+    const int64_t rows = problem.rows_of(role), columns = problem.columns_of(role),
                   size = size_of(operand.type);
     Geometry geometry{by_rows ? columns : rows, by_rows ? rows : columns, 1, 0, 0, 0, false};
     geometry.has_contiguous_lines =

@@ -203,8 +203,7 @@ private:
         image.line_stride = image.has_rows ? operand.row_stride : operand.col_stride;
         image.element_stride = image.has_rows ? operand.col_stride : operand.row_stride;
         const int lines = image.has_rows ? rows : columns, length = image.has_rows ? columns : rows;
-        const int64_t whole_length =
-            image.has_rows ? (role == kA ? problem_.k : problem_.n) : (role == kB ? problem_.k : problem_.m);
+        const int64_t whole_length = image.has_rows ? problem_.columns_of(role) : problem_.rows_of(role);
         const int64_t item_stride =
             plan.has_table || problem_.batch_rank == 0 ? 0 : problem_.dimension[0].stride[role];
         image.is_shared = role != kC && !plan.has_table && item_stride == 0;

@@ -1,8 +1,7 @@
 // mma.sync tiles: f16, bf16, TF32, TF32X3, f64, i8 and fp8 on tensor cores, for any size, alignment and
 // addressing.
 //
-//   global --cp.async--> stage 0 .. stage S-1 --ldmatrix--> two sets of fragments --mma--> 16 x 16 blocks of
-//   sums
+//   global --cp.async--> stage 0 .. stage S-1 --ldmatrix--> two sets of fragments --mma--> 16 x 16 sums
 //                        (swizzled, in the                  (one loads while the
 //                         operand's own order)               other multiplies)       +--------+--------+
 //                                                                                    | warp 0 | warp 1 |

@@ -1,13 +1,11 @@
 // SIMT tiles: true f32, f64 and complex products of any size, strides and addressing.
 //
-//                 B, k x n            One block per tile. While it multiplies one stage, cp.async fills the
-//                 other,
-//               +---------+           and transposes on the way: an operand with k contiguous is copied
-//               element by
-//    A, m x k   | w0 | w1 |           element into [k][mn]. So one kernel serves all four operand orders, and
-//   +-------+   +----+----+           needs no alignment. Tails are zero in both operands.
+//                 B, k x n       One block per tile. While it multiplies one stage, cp.async fills the other,
+//               +---------+      and transposes on the way: an operand with k contiguous is copied element by
+//    A, m x k   | w0 | w1 |      element into [k][mn]. So one kernel serves all four operand orders, and
+//   +-------+   +----+----+      needs no alignment. Tails are zero in both operands.
 //   |       |   | w2 | w3 |
-//   +-------+   +----+----+           Warps split the tile; register_tile.cuh splits a warp.
+//   +-------+   +----+----+      Warps split the tile; register_tile.cuh splits a warp.
 #include "cuda/cost.hpp"
 #include "cuda/kernel_name.hpp"
 #include "cuda/kernel_table.hpp"

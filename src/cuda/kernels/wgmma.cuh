@@ -1,11 +1,10 @@
 // Hopper's persistent, warp-specialised tiles: f16, bf16, i8 and fp8 whose operands are aligned to 16 bytes.
 //
-//   planner warp --ring of jobs--> copy warp --TMA--> ring of stages --wgmma--> consumer warpgroups, 64 rows
-//   each
-//                                  scale warps (fp8)                             |
-//                                                                                +--stmatrix, TMA--> C
-//   +------------------+                                                         +--patch.cuh------> C, any
-//   epilogue | block 0, 128 x n |
+//   planner warp --ring of jobs--> copy warp --TMA--> ring of stages --wgmma--> consumers, 64 rows each
+//                                  scale warps (fp8)                              |
+//                                                                                 +--stmatrix, TMA--> C
+//   +------------------+                                                          +--patch.cuh------> any C
+//   | block 0, 128 x n |
 //   +------------------+   A pair of blocks shares B: each copies half of it to both.
 //   | block 1, 128 x n |
 //   +------------------+   Blocks stay for many tiles, so one tile's loads overlap the last one's stores.
