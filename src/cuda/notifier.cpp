@@ -8,11 +8,21 @@
 namespace bmm::cuda {
 namespace {
 
+// The callback must not run while the work goes on. A device's fault lasts, so a second wait tells it from a
+// passing failure.
+void wait_for(Marker& marker) {
+    try {
+        marker.synchronize();
+    } catch (const std::exception&) {
+        marker.synchronize();
+    }
+}
+
 void answer(Notifier::Request request) {
     if (!request.earlier_fault.empty())
         return request.done(request.user, BMM_ERROR_DEVICE, request.earlier_fault.c_str());
     try {
-        request.marker->synchronize();
+        wait_for(*request.marker);
     } catch (const Error& error) {
         return request.done(request.user, error.status(), error.what());
     } catch (const std::bad_alloc&) {

@@ -164,12 +164,11 @@ TEST_CASE("a notification") {
         });
         Trial::require(heard.calls == 1, "the callback ran more than once");
         if (heard.status == BMM_OK) return;
-        // The wait itself may fail. What fails before it is the call's to report, or the callback would run
-        // while the work goes on.
+        // Only a lasting fault may end the wait, or the callback would run while the work goes on.
         const std::string message = heard.message;
-        Trial::require(trial.has_struck() && !message.empty() && !contains(message, "cudaEventCreate") &&
-                           !contains(message, "cudaEventRecord"),
-                       "the callback heard: " + message);
+        Trial::require(
+            trial.has_struck() && !message.empty() && bmm_stream_synchronize(stream) == BMM_ERROR_DEVICE,
+            "the callback heard: " + message);
     });
     CHECK_EQ(thread_starts, 1);
 }
