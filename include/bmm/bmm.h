@@ -172,7 +172,7 @@ bmm_status bmm_set_log_level(bmm_log_level level);
  */
 void bmm_set_log_callback(void (*callback)(void* user, bmm_log_level level, const char* message), void* user);
 
-/* The number of usable devices: the CPU, and each GPU. Starts CUDA if there is a driver. */
+/* The number of usable devices: the CPU, and each GPU; 0 on failure. Starts CUDA if there is a driver. */
 int64_t bmm_device_count(void);
 
 /* A usable device's name for bmm_context_create: "cpu" at index 0, then "cuda:N"; null out of range. */
