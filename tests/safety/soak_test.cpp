@@ -3,11 +3,13 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <barrier>
 #include <cstdio>
 #include <fstream>
 #include <future>
+#include <span>
 
 #include "harness/features.hpp"
 #include "harness/test.hpp"
@@ -176,6 +178,8 @@ TEST_CASE("mixed calls from eight threads give right results in flat memory") {
     FOR_EACH_DEVICE(device) {
         const std::string wanted = setting("BMM_TEST_CALLS");
         const int64_t calls = wanted.empty() ? device.scaled(1000000, 20000) : std::stoll(wanted);
+        // The simulator shares the heap, and would decode each kernel at its first use.
+        if (device.is_simulated()) BMM_SIM_FIND(bmm_sim_decode_all)();
         const std::vector<Memory> laps = soak(Shared(device.name()), calls);
         REQUIRE_EQ(laps.size(), kLaps);
         std::printf("%s: %ld calls\n", device.name().c_str(), calls);
@@ -188,7 +192,11 @@ TEST_CASE("mixed calls from eight threads give right results in flat memory") {
         }
         // The allocator's own caches move a little, and scratch is touched a huge page at a time.
         if (device.is_simulated()) {
-            skip("the simulator shares the heap, which then wanders, so resident memory stands in for it");
+            // Its own part comes and goes, but a leak would raise the lowest level.
+            const auto lowest = [](std::span<const Memory> half) {
+                return std::ranges::min(half, {}, &Memory::heap_kilobytes).heap_kilobytes;
+            };
+            CHECK_LE(lowest(std::span(laps).last(kLaps / 2)) - lowest(std::span(laps).first(kLaps / 2)), 128);
         } else {
             CHECK_LE(laps.back().heap_kilobytes - laps.front().heap_kilobytes, 128);
         }
