@@ -20,7 +20,7 @@ namespace {
 
 using namespace conformance;
 
-constexpr int kThreads = 8, kLaps = 10;
+constexpr int kThreads = 8, kLaps = 50, kTenth = kLaps / 10;
 
 void require(bool holds, const char* otherwise) {
     if (!holds) throw std::runtime_error(otherwise);
@@ -186,10 +186,12 @@ TEST_CASE("mixed calls from eight threads give right results in flat memory") {
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
         skip("a sanitizer keeps freed memory, so only the results are checked");
 #else
-        for (const Memory& lap : laps) {
+        for (int at = kTenth - 1; at < kLaps; at += kTenth) {
+            const Memory& lap = laps[at];
             std::printf("  heap %ld KB, resident %ld KB, simulated device %ld KB\n", lap.heap_kilobytes,
                         lap.resident_kilobytes, lap.device_kilobytes);
         }
+        const Memory& settled = laps[kTenth - 1];
         // The allocator's own caches move a little, and scratch is touched a huge page at a time.
         if (device.is_simulated()) {
             // Its own part comes and goes, but a leak would raise the lowest level.
@@ -198,10 +200,10 @@ TEST_CASE("mixed calls from eight threads give right results in flat memory") {
             };
             CHECK_LE(lowest(std::span(laps).last(kLaps / 2)) - lowest(std::span(laps).first(kLaps / 2)), 128);
         } else {
-            CHECK_LE(laps.back().heap_kilobytes - laps.front().heap_kilobytes, 128);
+            CHECK_LE(laps.back().heap_kilobytes - settled.heap_kilobytes, 128);
         }
-        CHECK_LE(laps.back().resident_kilobytes - laps.front().resident_kilobytes, 8192);
-        CHECK_EQ(laps.back().device_kilobytes, laps.front().device_kilobytes);
+        CHECK_LE(laps.back().resident_kilobytes - settled.resident_kilobytes, 8192);
+        CHECK_EQ(laps.back().device_kilobytes, settled.device_kilobytes);
 #endif
     }
 }
