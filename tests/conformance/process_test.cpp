@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "harness/features.hpp"
+#include "harness/host.hpp"
 #include "harness/test.hpp"
 
 namespace conformance {
@@ -26,11 +27,6 @@ bool succeeds_after_fork(const std::function<bool()>& work) {
     }
     int status = -1;
     return waitpid(child, &status, 0) == child && status == 0;
-}
-
-int64_t thread_count() {
-    using Listing = std::filesystem::directory_iterator;
-    return std::distance(Listing("/proc/self/task"), Listing());
 }
 
 // Sanitizers hold on to freed memory, and cannot follow threads through a fork.

@@ -8,16 +8,11 @@
 #include <fstream>
 #include <sstream>
 
+#include "harness/host.hpp"
 #include "harness/test.hpp"
 
 namespace conformance {
 namespace {
-
-std::string text_of(const std::string& path) {
-    std::ostringstream text;
-    text << std::ifstream(path).rdbuf();
-    return text.str();
-}
 
 std::string replaced(std::string text, const std::string& part, const std::string& by) {
     for (size_t at = 0; (at = text.find(part, at)) != std::string::npos; at += by.size())
@@ -28,18 +23,6 @@ std::string replaced(std::string text, const std::string& part, const std::strin
 // A path in a folder of its own, which is removed at the end of the scope.
 class TuningFile {
 public:
-    TuningFile() {
-        std::string folder = std::filesystem::temp_directory_path() / "bmm-tuning-XXXXXX";
-        REQUIRE_NE(mkdtemp(folder.data()), nullptr);
-        path_ = folder + "/tuning.json";
-    }
-    TuningFile(const TuningFile&) = delete;
-    TuningFile& operator=(const TuningFile&) = delete;
-    ~TuningFile() {
-        std::error_code ignored;
-        std::filesystem::remove_all(std::filesystem::path(path_).parent_path(), ignored);
-    }
-
     const char* path() const { return path_.c_str(); }
     void write(const std::string& text) const { std::ofstream(path_) << text; }
     std::string read() const { return text_of(path_); }
@@ -49,7 +32,8 @@ public:
     }
 
 private:
-    std::string path_;
+    TemporaryFolder folder_;
+    std::string path_ = folder_.file("tuning.json");
 };
 
 // Whether the library timed kernels during `work`.

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "harness/host.hpp"
 #include "trial.hpp"
 
 namespace safety {
@@ -55,35 +56,10 @@ void require_values(Trial& trial, const Tensor& tensor, const Values& expected) 
     Trial::require(trial.device().values(tensor) == expected, "a tensor has the wrong values");
 }
 
-// A folder for the trials' files.
-class Folder {
-public:
-    Folder() : path_(std::filesystem::temp_directory_path() / "bmm-failures-XXXXXX") {
-        REQUIRE_NE(mkdtemp(path_.data()), nullptr);
-    }
-    Folder(const Folder&) = delete;
-    Folder& operator=(const Folder&) = delete;
-    ~Folder() {
-        std::error_code ignored;
-        std::filesystem::remove_all(path_, ignored);
-    }
-
-    std::string file(const char* name) const { return path_ + "/" + name; }
-
-private:
-    std::string path_;
-};
-
-std::string text_of(const std::string& path) {
-    std::string text;
-    std::getline(std::ifstream(path), text, '\0');
-    return text;
-}
-
 }  // namespace
 
 TEST_CASE("opening a device") {
-    const Folder folder;
+    const TemporaryFolder folder;
     const std::string record = folder.file("first opening");
     fail_everything_in_turn([&](Trial& trial) {
         Context context = open_context(trial, nullptr);
@@ -318,7 +294,7 @@ TEST_CASE("autotuning") {
 
 TEST_CASE("the tuning file") {
     if (is_gpu()) return skip("it is the same on every device");
-    const Folder folder;
+    const TemporaryFolder folder;
     const std::string path = folder.file("tuning.json");
     const std::string before =
         R"({"format": 1, "devices": {"Another device": {"a shape": {"kernel": "a kernel", "split_k": 2}}}})";

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "harness/host.hpp"
 #include "host_failures.hpp"
 #include "sim/control.h"
 
@@ -62,9 +63,8 @@ struct Holdings {
         // Frees are queued like other work, and releasing a tensor waits for all of it.
         conformance::Device(Trial::device_name()).zeros(BMM_I8, {1}).reset();
         // A notification's thread ends a little after its callback; one that never ends sets off the alarm.
-        using Listing = std::filesystem::directory_iterator;
         const int lasting = is_simulated() ? 2 : 1;  // the simulator has a timer
-        while (std::distance(Listing("/proc/self/task"), Listing()) > lasting) std::this_thread::yield();
+        while (conformance::thread_count() > lasting) std::this_thread::yield();
         return {host::live_blocks(), device_usage()};
     }
 
