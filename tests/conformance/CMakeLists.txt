@@ -19,7 +19,7 @@ add_executable(bmm-quota programs/quota.c)
 target_link_libraries(bmm-quota PRIVATE bmm::bmm ${CMAKE_DL_LIBS})
 
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/cuda_test.cpp$")
+list(FILTER test_sources EXCLUDE REGEX "/cuda_[a-z_]*test.cpp$")
 add_executable(bmm-conformance ${test_sources})
 target_link_libraries(bmm-conformance PRIVATE bmm_conformance_harness)
 add_dependencies(bmm-conformance bmm-lifetime bmm-quota bmm-small-products)
@@ -42,7 +42,7 @@ if(NOT BMM_WITH_CUDA)
     return()
 endif()
 
-add_executable(bmm-conformance-cuda cuda_test.cpp)
+add_executable(bmm-conformance-cuda cuda_test.cpp cuda_capture_test.cpp)
 target_link_libraries(bmm-conformance-cuda PRIVATE bmm_conformance_harness CUDA::cudart)
 
 add_test(NAME conformance.gpu COMMAND bmm-conformance --test-suite-exclude=smoke)

@@ -1,135 +1,17 @@
-// The promises that take CUDA calls of the test's own to check: streams, graphs and the current device.
+// The promises that take CUDA calls of the test's own to check: streams, memory and the current device.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
-#include <atomic>
 #include <cmath>
 #include <future>
 #include <list>
 #include <utility>
 
-#include "harness/test.hpp"
+#include "cuda_support.hpp"
 #include "sim/control.h"
-
-#define REQUIRE_CUDA(call) REQUIRE_EQ(cudaGetErrorName(call), std::string("cudaSuccess"))
 
 namespace conformance {
 namespace {
-
-// A fresh context on the first GPU under test, which is also made current.
-Device open_gpu(bmm_context_options options = {}) {
-    for (const Device& device : devices()) {
-        if (!device.is_gpu()) continue;
-        REQUIRE_CUDA(cudaSetDevice(std::stoi(device.name().substr(5))));
-        return Device(device.name(), options);
-    }
-    return Device("cuda", options);
-}
-
-Stream wrap(const Device& device, cudaStream_t native) {
-    bmm_stream* stream = nullptr;
-    must(bmm_stream_wrap_cuda(device.context(), native, &stream));
-    return Stream(stream);
-}
-
-// A stream of the caller's, and the library's handle to it.
-struct OwnStream {
-    explicit OwnStream(const Device& device) {
-        REQUIRE_CUDA(cudaStreamCreateWithFlags(&native, cudaStreamNonBlocking));
-        wrapped = wrap(device, native);
-    }
-    OwnStream(const OwnStream&) = delete;
-    OwnStream& operator=(const OwnStream&) = delete;
-    ~OwnStream() {
-        wrapped.reset();
-        cudaStreamDestroy(native);
-    }
-
-    cudaStream_t native = nullptr;
-    Stream wrapped;
-};
-
-class Graph {
-public:
-    Graph(bmm_stream* stream, const std::function<void()>& work) {
-        auto* native = static_cast<cudaStream_t>(bmm_stream_native_handle(stream));
-        REQUIRE_CUDA(cudaStreamBeginCapture(native, cudaStreamCaptureModeGlobal));
-        work();
-        REQUIRE_CUDA(cudaStreamEndCapture(native, &graph_));
-        REQUIRE_CUDA(cudaGraphInstantiate(&executable_, graph_, 0));
-    }
-    Graph(const Graph&) = delete;
-    Graph& operator=(const Graph&) = delete;
-    ~Graph() {
-        cudaGraphExecDestroy(executable_);
-        cudaGraphDestroy(graph_);
-    }
-
-    void replay() const { REQUIRE_CUDA(cudaGraphLaunch(executable_, cudaStreamLegacy)); }
-
-    // From the operands' first values each time.
-    void replay_and_check(const Product& product) const {
-        for (int round = 0; round < 2; ++round) {
-            product.upload();
-            replay();
-            check_outcome(product, BMM_OK);
-        }
-    }
-
-private:
-    cudaGraph_t graph_ = nullptr;
-    cudaGraphExec_t executable_ = nullptr;
-};
-
-// Holds up a stream until opened, or for ten seconds, after which the test has failed.
-class Gate {
-public:
-    explicit Gate(bmm_stream* stream) : stream_(stream) {
-        const auto wait = [](void* self) {
-            auto& gate = *static_cast<Gate*>(self);
-            gate.timed_out_ =
-                gate.opened_.get_future().wait_for(std::chrono::seconds(10)) != std::future_status::ready;
-        };
-        REQUIRE_CUDA(
-            cudaLaunchHostFunc(static_cast<cudaStream_t>(bmm_stream_native_handle(stream)), wait, this));
-    }
-
-    // Returns whether nothing had waited for the stream.
-    bool open() {
-        opened_.set_value();
-        must(bmm_stream_synchronize(stream_));
-        return !timed_out_;
-    }
-
-private:
-    bmm_stream* stream_;
-    std::promise<void> opened_;
-    std::atomic<bool> timed_out_ = false;
-};
-
-// Each needs something of the host: scratch, a tensor map, a table of groups, or a cuBLAS handle.
-std::vector<Case> varied_cases() {
-    return {{.m = 64, .n = 64, .k = 64, .beta = 1, .kernel = "cublas"},
-            {.m = 40, .n = 40, .k = 2048, .beta = 1, .split_k = 4},
-            {.m = 1, .n = 40, .k = 8192},
-            {.types = all(BMM_BF16), .m = 128, .n = 128, .k = 128, .batch = {2}, .bias = {BMM_F32, kColumns}},
-            {.m = 4, .n = 4, .k = 4, .batch = {100}},
-            {.form = Form::kGemmPointers, .m = 20, .n = 20, .k = 20, .batch = {3}},
-            {.form = Form::kRaggedM, .types = all(BMM_F16), .m = 70, .n = 32, .k = 32, .offsets = {0, 5, 70}},
-            {.form = Form::kGrouped, .groups = {{5, 6, 7, 2}, {40, 30, 20}}},
-            {.form = Form::kGrouped, .groups = std::vector<Group>(100, {2, 3, 4})},
-            {.form = Form::kGrouped, .groups = std::vector<Group>(240, {2, 3, 4})}};
-}
-
-// Only cuBLAS may be refused, and only if it is missing.
-bool was_served(bmm_status status) {
-    if (status == BMM_ERROR_UNSUPPORTED && contains(bmm_last_error(), "cuBLAS")) {
-        skip(bmm_last_error());
-        return false;
-    }
-    CHECK_OK(status);
-    return status == BMM_OK;
-}
 
 template <class Function>
 Function* driver_function(const char* name) {
@@ -273,78 +155,6 @@ TEST_CASE("each product of a chain sees all of the one before, though their laun
                           bmm_last_kernel());
         }
     }
-}
-
-TEST_CASE("a fresh context's first product can be captured, and replays rightly") {
-    if (!in_fresh_process()) return;
-    for (Case spec : varied_cases()) {
-        // A preferred kernel that cannot be captured gives way, as a forced one could not.
-        const Environment preferred("BMM_KERNEL", std::exchange(spec.kernel, "").c_str());
-        const Device device = open_gpu();
-        const OwnStream stream(device);
-        const Product product(device, spec);
-        const Graph graph(stream.wrapped.get(), [&] { CHECK_OK(product.call(stream.wrapped.get())); });
-        CHECK(product.is_untouched());
-        graph.replay_and_check(product);
-    }
-}
-
-TEST_CASE("a graph owns its scratch, and outlives later products and the stream") {
-    const Device device = open_gpu();
-    Stream stream = device.new_stream();
-    const Product small(device, {.m = 40, .n = 40, .k = 2048, .split_k = 4});
-    const Product larger(device, {.m = 100, .n = 100, .k = 2048, .split_k = 8});
-    CHECK_OK(small.call(stream.get()));
-    const Graph graph(stream.get(), [&] { CHECK_OK(small.call(stream.get())); });
-    CHECK_OK(larger.call(stream.get()));
-    stream.reset();
-    REQUIRE_CUDA(cudaDeviceSynchronize());
-    graph.replay_and_check(small);
-    check_outcome(larger, BMM_OK);
-}
-
-TEST_CASE("the per-thread stream can be captured") {
-    const Device device = open_gpu();
-    const Stream stream = wrap(device, cudaStreamPerThread);
-    const Product product(device, {.m = 8, .n = 8, .k = 1024, .split_k = 2});
-    Graph(stream.get(), [&] { CHECK_OK(product.call(stream.get())); }).replay_and_check(product);
-}
-
-TEST_CASE("a captured ragged product reads its offsets when it is replayed") {
-    const Device device = open_gpu();
-    const Stream stream = device.new_stream();
-    const Tensor a = device.filled(BMM_F32, {3, 1}, 1), b = device.tensor(BMM_F32, {2, 1, 1}, {10, 20});
-    const Tensor c = device.zeros(BMM_F32, {3, 1}), offsets = device.zeros(BMM_I32, {3});
-    must(bmm_stream_synchronize(device.stream()));
-    const Graph graph(stream.get(), [&] {
-        CHECK_OK(bmm_matmul_ragged(stream.get(), 1, a.get(), b.get(), 0, c.get(), offsets.get(), nullptr));
-    });
-    must(bmm_tensor_copy(device.stream(), offsets.get(), device.tensor(BMM_I32, {3}, {0, 1, 3}).get()));
-    graph.replay();
-    CHECK_EQ(device.values(c), Values{10, 20, 20});
-}
-
-TEST_CASE("calls that cannot be captured are refused without harming the capture, and nothing is tuned") {
-    const Device device = open_gpu({.autotune = BMM_ON});
-    const Stream stream = device.new_stream();
-    const Tensor one = device.zeros(BMM_F32, {1}), result = device.zeros(BMM_F16, {});
-    const Product product(device, {.m = 24, .n = 24, .k = 24});
-    const Graph graph(stream.get(), [&] {
-        float host = 0;
-        bmm_tensor* created = nullptr;
-        CHECK_UNSUPPORTED(bmm_tensor_create(stream.get(), BMM_F32, 0, nullptr, &created), "captur");
-        CHECK_UNSUPPORTED(bmm_tensor_upload(stream.get(), one.get(), &host, sizeof host), "captur");
-        CHECK_UNSUPPORTED(bmm_tensor_download(stream.get(), one.get(), &host, sizeof host), "captur");
-        CHECK_UNSUPPORTED(
-            bmm_stream_notify(stream.get(), [](void*, bmm_status, const char*) {}, nullptr), "captur");
-        CHECK_UNSUPPORTED(bmm_matmul_tune(stream.get(), 1, one.get(), one.get(), 0, result.get(), nullptr),
-                          "captur");
-        CHECK_OK(bmm_tensor_fill(stream.get(), one.get(), 3));
-        CHECK_OK(bmm_matmul(stream.get(), 1, one.get(), one.get(), 0, result.get(), nullptr));
-        CHECK_OK(product.call(stream.get()));
-    });
-    graph.replay_and_check(product);
-    CHECK_EQ(device.values(result), Values{9});
 }
 
 TEST_CASE("with a workspace lent, products allocate nothing") {

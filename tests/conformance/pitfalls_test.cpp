@@ -1,5 +1,5 @@
 // Products that other matrix libraries have got wrong. Their faults with threads, processes and CUDA graphs
-// are in process_test.cpp and cuda_test.cpp.
+// are in process_test.cpp and the cuda_* files.
 #include <dlfcn.h>
 #include <sys/mman.h>
 
