@@ -154,9 +154,10 @@ Blocking plan_stream(const Problem& problem, const Variant& variant, int64_t pie
     }
     // Memory delivers a few long rows faster than many short ones, but each cut of k is a pass over C.
     const int64_t least_terms = problem.m <= 2 ? 8 : problem.m <= 6 ? 16 : 32;
-    const int64_t usual = usual_terms(problem, variant, *plan.tiles);
-    const int64_t terms =
-        problem.m > 64 ? usual : std::clamp<int64_t>(4 * l1 / row_bytes, least_terms, usual);
+    int64_t terms = usual_terms(problem, variant, *plan.tiles);
+    // A tile's part of a wider row can straddle three cache lines, which must stay in L1 for the next tile.
+    if (row_bytes > 2 * kCacheLine && !is_one_row_of_tiles(problem, *plan.tiles)) terms /= 3;
+    if (problem.m <= 64) terms = std::min(terms, std::max(4 * l1 / row_bytes, least_terms));
     plan = sized(plan, problem, variant, terms, variant.host->l2_bytes / 4, 4);
     if (problem.m <= 64 && plan.depth.count() > 1) plan.task_columns = plan.block_columns;
     return plan;
@@ -202,6 +203,8 @@ double cycles_of(const Problem& problem, const Variant& variant, const Blocking&
 
     if (!plan.packs_b && tiles.form == Form::kOuter && problem.m > kFewRows)
         slab *= in_place_slowdown(problem, variant);
+    // Dot tiles read an operand that was packed for them from L2.
+    if (tiles.form == Form::kDot && (plan.packs_a || plan.packs_b)) slab *= 1.08;
     if (plan.strands > 1) slab *= waits_for_b(problem, variant) ? 0.75 : 1.15;
     if (!plan.packs_a && crowds_l1(problem, variant, tiles, terms)) slab *= 1.15;
     double cycles = blocks * (60 + m / static_cast<double>(rows) * slab);

@@ -251,8 +251,12 @@ double unblocked_slowdown(const Problem& problem, const Variant& variant, bool f
                                   reads_b_in_place(problem, *variant.tiles);
     const double of_l2 = b_bytes / static_cast<double>(variant.host->l2_bytes);
     const double rereading = rereads_in_place ? in_place_slowdown(problem, variant) : 1;
-    if (crowds_l1(problem, variant, *variant.tiles, problem.k))
-        return 1.15 * std::max(1 + 0.4 * of_l2, rereading);
+    if (crowds_l1(problem, variant, *variant.tiles, problem.k)) {
+        const bool crowds_twice = crowds_l1(problem, variant, *variant.tiles, problem.k / 2);
+        return (crowds_twice ? 1.35 : 1.15) * std::max(1 + 0.4 * of_l2, rereading);
+    }
+    // The dot form reads B in long sequences, which the hardware fetches ahead.
+    if (variant.tiles->form == Form::kDot) return 1 + 0.2 * of_l2;
     // Prefetching hides most of that, though with many rows packing does better still.
     if (fetches_b && problem.m <= 64) return 0.97 * std::max(1 + 0.1 * of_l2, rereading);
     return std::max(1 + 0.4 * of_l2, rereading);

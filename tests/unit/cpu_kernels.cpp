@@ -238,6 +238,10 @@ TEST_CASE("each kind of CPU product gets the family that is meant for it") {
     // Not tiny, which would leave a large item to one thread.
     CHECK(chosen_family(normalised(view({4000, 2}), view({2, 500}), view({4000, 500}))) == "direct");
     CHECK(chosen_family(normalised(view({2000, 2000}), view({2000, 2000}), view({2000, 2000}))) == "packed");
+    // Unblocked, a transposed A's lines would leave L1 between tiles.
+    CHECK(chosen_family(normalised(view({400, 300}, {1, 400}), view({300, 56}), view({400, 56}))) !=
+          "direct");
+    CHECK(chosen_family(normalised(view({33, 30000}), view({30000, 33}), view({33, 33}))) == "stream");
     CHECK(chosen_family(normalised(view({4000, 4000}), view({4000}), view({4000}))) == "dot");
     CHECK(chosen_family(normalised(view({4000}), view({4000, 4000}), view({4000}))) == "stream");
     CHECK(chosen_family(normalised(view({4000}), view({4000, 4000}, {}, BMM_I8), view({4000}))) == "stream");
