@@ -104,6 +104,30 @@ fn slices_are_multiplied_in_place_on_the_cpu_alone() -> Result<()> {
 }
 
 #[test]
+fn a_contiguous_cpu_tensor_is_written_through_a_slice() -> Result<()> {
+    let stream = Context::new("cpu")?.default_stream();
+    let mut matrix = counting(&stream, &[2, 3]);
+    matrix.view_mut()?.select(0, 1)?.as_mut_slice().unwrap().fill(9);
+    assert_eq!(matrix.to_vec(&stream)?, [0, 1, 2, 9, 9, 9]);
+    assert_eq!(matrix.view_mut()?.select(1, 1)?.as_mut_slice(), None);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU or the simulator"]
+fn a_borrowed_cuda_stream_runs_products() -> Result<()> {
+    // SAFETY: the null stream always exists.
+    let borrow_null = |context: &Context| unsafe { Stream::from_cuda(context, std::ptr::null_mut()) };
+    let stream = borrow_null(&Context::new("cuda")?)?;
+    let a = Tensor::from_values(&stream, &[2, 2], &[1.0f32, 2.0, 3.0, 4.0])?;
+    let mut c = Tensor::<f32>::zeros(&stream, &[2, 2])?;
+    stream.matmul(&a, &a, &mut c)?;
+    assert_eq!(c.to_vec(&stream)?, [7.0, 10.0, 15.0, 22.0]);
+    assert!(borrow_null(&Context::new("cpu")?).is_err());
+    Ok(())
+}
+
+#[test]
 #[ignore = "needs a GPU or the simulator"]
 fn no_slice_can_be_in_flight_on_a_gpu() -> Result<()> {
     use blas::*;
@@ -112,6 +136,7 @@ fn no_slice_can_be_in_flight_on_a_gpu() -> Result<()> {
     assert_refused(View::from_slice(&gpu, &values, &[1]), "only the CPU");
     let mut c = Tensor::<f32>::zeros(&stream, &[])?;
     assert_eq!(c.as_slice(), None);
+    assert_eq!(c.as_mut_slice(), None);
     let on_cpu = View::from_slice(&Context::new("cpu")?, &values, &[1])?;
     assert_refused(stream.matmul(&on_cpu, &on_cpu, &mut c), "cpu");
     let (one, a, list) = (Gemm::new(1, 1, 1), Strided::new(&values, 1), Pointers::new([&values[..]]));
