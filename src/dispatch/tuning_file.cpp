@@ -1,7 +1,9 @@
 #include "dispatch/tuning_file.hpp"
 
 #include <nlohmann/json.hpp>
+#include <set>
 #include <sstream>
+#include <vector>
 
 #include "core/fail.hpp"
 #include "dispatch/tuning_storage.hpp"
@@ -12,20 +14,22 @@ namespace {
 using nlohmann::json;
 
 constexpr int kFormat = 1;
-constexpr int kMostDepth = 16;
+constexpr size_t kMostDepth = 16;
 
 constexpr const char* kBuiltinText =
 #include "builtin_tuning.inc"
     ;
 
-// The parser's own callback could refuse deep nesting too, but it makes parsing quadratic.
-struct DepthLimit final : nlohmann::json_sax<json> {
-    int depth = 0;
-    std::string syntax_error;
-    bool start_object(size_t /*size*/) override { return ++depth <= kMostDepth; }
-    bool start_array(size_t /*size*/) override { return ++depth <= kMostDepth; }
-    bool end_object() override { return --depth >= 0; }
-    bool end_array() override { return --depth >= 0; }
+// Refuses deep nesting, and a repeated name, of which the parser would keep only the last. The parser's own
+// callback could do both, but it makes parsing quadratic.
+class StructureCheck final : public nlohmann::json_sax<json> {
+public:
+    const std::string& fault() const { return fault_; }
+
+    bool start_object(size_t /*size*/) override { return open(); }
+    bool start_array(size_t /*size*/) override { return open(); }
+    bool end_object() override { return close(); }
+    bool end_array() override { return close(); }
     bool null() override { return true; }
     bool boolean(bool /*value*/) override { return true; }
     bool number_integer(number_integer_t /*value*/) override { return true; }
@@ -33,11 +37,30 @@ struct DepthLimit final : nlohmann::json_sax<json> {
     bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
     bool string(string_t& /*value*/) override { return true; }
     bool binary(binary_t& /*value*/) override { return true; }
-    bool key(string_t& /*name*/) override { return true; }
+    bool key(string_t& name) override {
+        return names_.back().insert(name).second ||
+               refuse(fmt::format(R"(is damaged: one object has the name "{:.200}" twice)", name));
+    }
     bool parse_error(size_t /*at*/, const std::string& /*token*/, const json::exception& error) override {
-        syntax_error = error.what();
+        return refuse(fmt::format("is not JSON in UTF-8: {}", error.what()));
+    }
+
+private:
+    bool open() {
+        names_.emplace_back();
+        return names_.size() <= kMostDepth || refuse(fmt::format("is nested more than {} deep", kMostDepth));
+    }
+    bool close() {
+        names_.pop_back();
+        return true;
+    }
+    bool refuse(std::string fault) {
+        fault_ = std::move(fault);
         return false;
     }
+
+    std::vector<std::set<std::string>> names_;  // of each open container
+    std::string fault_;
 };
 
 // json's destructor allocates for any container that is not empty, so without memory it would end the
@@ -96,11 +119,7 @@ json& parse(std::string_view text, const std::string& path, Document& document) 
         fail_tuning_file(path, fmt::format("is not JSON in UTF-8: byte {} is zero", at));
     std::istringstream stream(is_blank(text) ? fmt::format(R"({{"format": {}, "devices": {{}}}})", kFormat)
                                              : std::string(text));
-    if (DepthLimit limit; !json::sax_parse(stream.view(), &limit)) {
-        fail_tuning_file(path, limit.depth > kMostDepth
-                                   ? fmt::format("is nested more than {} deep", kMostDepth)
-                                   : "is not JSON in UTF-8: " + limit.syntax_error);
-    }
+    if (StructureCheck check; !json::sax_parse(stream.view(), &check)) fail_tuning_file(path, check.fault());
     stream >> document.root;  // unlike json::parse, it builds in place
     const json null;
     const json& format = member(document.root, "format", null);

@@ -205,6 +205,22 @@ TEST_CASE("a missing tuning file is empty, and a damaged one is refused by name 
     CHECK_INVALID(bmm_context_save_tuning(device.context(), nullptr), "path is null");
 }
 
+TEST_CASE("a tuning file that repeats a name is refused, since a save would lose one of the two") {
+    const TuningFile file;
+    const Device device("cpu");
+    must(Product(device, tunable()).tune());
+    for (const char* devices : {R"("X": {"a": {"kernel": "k"}}, "X": {"b": {"kernel": "k"}})",
+                                R"("Y": {"X": {"kernel": "k"}, "X": {"kernel": "l"}})"}) {
+        const std::string text = R"({"format": 1, "devices": {)" + std::string(devices) + "}}";
+        file.write(text);
+        CHECK_FAILS(open_with(file.path()), BMM_ERROR_IO, file.path(), R"("X" twice)");
+        CHECK_FAILS(bmm_context_save_tuning(device.context(), file.path()), BMM_ERROR_IO, R"("X" twice)");
+        CHECK_EQ(file.read(), text);
+    }
+    file.write(R"({"format": 1, "devices": {"X": {"X": {"kernel": "k"}}, "Y": {"X": {"kernel": "k"}}}})");
+    CHECK_OK(open_with(file.path()));
+}
+
 TEST_CASE("a tuning file may have 16 MB and 16 levels, and no more") {
     const TuningFile file;
     const auto nested = [](size_t levels) {
