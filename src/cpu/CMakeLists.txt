@@ -6,7 +6,7 @@ mark_as_advanced(BMM_EMULATE_AVX512)
 
 bmm_add_part(bmm_cpu
     block_copy.cpp blocked.cpp blocking.cpp cost.cpp cover.cpp cpu_device.cpp cpu_queue.cpp direct.cpp epilogue.cpp
-    generic.cpp host.cpp instruction_set.cpp item.cpp packing.cpp pool.cpp prefetcher.cpp scaled.cpp scratch.cpp table.cpp tiny.cpp
+    folded.cpp generic.cpp host.cpp instruction_set.cpp item.cpp packing.cpp pool.cpp prefetcher.cpp scaled.cpp scratch.cpp table.cpp tiny.cpp
     uneven.cpp)
 # Every fused multiply-add is written out, so that bits do not depend on the optimiser.
 target_compile_options(bmm_cpu PRIVATE -ffp-contract=off)

@@ -135,6 +135,8 @@ bool is_one_row_of_tiles(const Problem& problem, const TileSet& tiles) {
 bool gains_from_strands(const Problem& problem, const Variant& variant) {
     const int64_t row_bytes = problem.n * size_of(problem.b().type);
     if (problem.batch_invariant || problem.k < 24 || row_bytes < 128) return false;
+    // Tiles that prefetch do better with a near B in order.
+    if (variant.isa->has_line_vectors() && !exceeds(problem, variant.host->l2_bytes)) return false;
     if (problem.m <= 2) return true;
     if (row_bytes > 4096) return false;
     return problem.m <= 4 ? row_bytes >= 512 : problem.m <= 8 && exceeds(problem, variant.host->l3_bytes / 2);

@@ -30,6 +30,7 @@ public:
         // Only the cover can prefetch between tiles, which a shallow sum has no time to hide.
         if (depth <= kShallowDepth || is_short_item(problem) || !is_far())
             block_ = tiles.block_kernel(problem.m, columns, depth);
+        if (block_ == tiles.banded && is_better_by_columns()) block_ = nullptr;
         if (block_ != nullptr && block_ == tiles.banded && gains_from_fetching_b())
             block_ = tiles.banded_fetching;
         if (block_ == nullptr) cover_.plan(tiles, problem.m, columns, 0);
@@ -89,26 +90,40 @@ private:
         return 0.9 * tile_cycles(tiles, replaced, depth);
     }
 
-    // One row has no loads to spare for it, and crowded lines would leave L1 before their use.
+    // With vectors as long as a line, a B that leaves L1 comes back too slowly for each band. The cover
+    // keeps a strip of it there.
+    bool is_better_by_columns() const {
+        return variant_.isa->has_line_vectors() && problem_.m > kMostTileRows &&
+               problem_.k * problem_.n > variant_.host->l1_bytes * 3 / 4 / size_of(variant_.sum_type);
+    }
+
+    // Crowded lines would leave L1 before their use. With short vectors, one row has no loads to spare for
+    // it.
     bool gains_from_fetching_b() const {
-        const int64_t size = size_of(variant_.sum_type);
-        if (reads_b_in_place(problem_, *variant_.tiles) && crowds_sets(problem_.b().row_stride * size))
-            return false;
-        return problem_.m > 1 && problem_.k * problem_.n > variant_.host->l1_bytes / size;
+        const int64_t size = size_of(variant_.sum_type), stride = problem_.b().row_stride * size;
+        const bool is_in_place = reads_b_in_place(problem_, *variant_.tiles);
+        if (is_in_place && crowds_sets(stride)) return false;
+        if (!variant_.isa->has_line_vectors())
+            return problem_.m > 1 && problem_.k * problem_.n > variant_.host->l1_bytes / size;
+        return is_in_place && problem_.n > variant_.tiles->lanes &&
+               exceeds(problem_, variant_.host->l1_bytes) &&
+               problem_.m <= (stride % kCacheLine == 0 ? 3 : kMostTileRows);
     }
 
     bool is_far() const { return exceeds(problem_, variant_.host->l3_bytes / 2); }
 
     Pace pace_for(int64_t count) const {
-        constexpr double kChunkBytes = 12 << 10, kFetchedChunkBytes = 5 << 10;
+        constexpr double kFetchedChunkBytes = 5 << 10;
         if (count == 1) return {1, Lookahead::kNone};
         const auto scratch = static_cast<double>(a_bytes_ + b_bytes_ + sums_bytes_);
         const double bytes = item_bytes(problem_);
         // One pass reads memory in order, which the hardware foresees.
         if ((cover_.tile_count() == 1 || block_ != nullptr) && scratch == 0) return {count, Lookahead::kNone};
+        const double near_bytes =
+            0.375 * static_cast<double>(std::min<int64_t>(variant_.host->l1_bytes, 48 << 10));
         const bool far = is_far();
         const auto chunk =
-            static_cast<int64_t>(far ? kFetchedChunkBytes / bytes : kChunkBytes / (bytes + scratch));
+            static_cast<int64_t>(far ? kFetchedChunkBytes / bytes : near_bytes / (bytes + scratch));
         const bool is_small =
             bytes < static_cast<double>(variant_.host->l2_bytes) / 2 && problem_.m > 2 && block_ == nullptr;
         return {std::clamp<int64_t>(chunk, 1, count), far && chunk > 0  ? Lookahead::kByChunk
@@ -277,8 +292,7 @@ void run_in_bands(const Problem& problem, const Variant& variant, const Launch& 
     const TileShape& tile = variant.tiles->main();
     const bool cuts_rows = problem.m > problem.n * (reads_b_in_place(problem, *variant.tiles) ? 1 : 2);
     const int64_t items = problem.batch_count();
-    int64_t count = 1;
-    while (!divides_well(items * count, threads)) ++count;
+    const int64_t count = cuts_to_share(items, threads);
     const Partition bands =
         cuts_rows ? Partition(problem.m, tile.most_rows, count) : Partition(problem.n, 16, count);
     launch.pool.run(items * bands.count(), seconds, [&](int64_t first, int64_t end) {

@@ -31,7 +31,8 @@ struct Family {
     void (*run)(const Problem&, const Variant&, const Launch&);
 };
 
-extern const Family kGenericFamily, kDirectFamily, kPackedFamily, kStreamFamily, kDotFamily, kScaledFamily;
+extern const Family kGenericFamily, kDirectFamily, kFoldedFamily, kPackedFamily, kStreamFamily, kDotFamily,
+    kScaledFamily;
 
 template <auto kFlips, class Action>
 auto maybe_flipped(const Problem& problem, Action action) {

@@ -43,8 +43,15 @@ using TileKernel = void (*)(const TileRun&);
 // Computes a whole block with these rows, where `steps` runs over blocks. It does not resume.
 using BlockKernel = void (*)(const TileRun&, int64_t rows);
 
+// Likewise, with `fold_rows` rows of C in each vector.
+using FoldedKernel = void (*)(const TileRun&, int64_t rows, int fold_rows);
+
+// How it loads an operand: all the terms at once, or each by itself.
+enum class Window { kOneVector, kTwoVectors, kEachTerm };
+constexpr int kWindowCount = 3;
+
 constexpr int kMostTileRows = 8, kMostTileColumns = 128, kMostTileShapes = 12, kFewRows = 12,
-              kShallowDepth = 6, kWideShallowDepth = 5;
+              kShallowDepth = 6, kWideShallowDepth = 5, kFoldedDepth = 8;
 
 struct TileShape {
     int least_columns, most_columns, most_rows;
@@ -91,8 +98,10 @@ struct TileSet {
     uint8_t shape_index[kMostTileColumns + 1];
     // For a wide block with few rows, the shape that keeps the most sums in registers.
     uint8_t few_rows_index[kFewRows + 1];
-    // For more than two vectors of columns, or null. The second prefetches a B that does not fit in L1.
+    // For blocks of several tiles, or null. The second prefetches B, and needs more than a vector of columns.
     BlockKernel banded, banded_fetching;
+    int least_banded_columns;
+    FoldedKernel (*folded)(int64_t depth, Window a, Window b);  // or null
 
     BMM_INLINE const TileShape& main() const { return shapes[main_shape]; }
     BMM_INLINE const TileShape& widest() const { return shapes[shape_count - 1]; }
@@ -106,10 +115,9 @@ struct TileSet {
     }
     // Null if the block is better covered with tiles.
     BMM_INLINE BlockKernel block_kernel(int64_t rows, int64_t columns, int64_t depth) const {
-        if (columns <= 2 * lanes)
-            return depth <= kShallowDepth ? shape_for(columns).shallow[depth - 1] : nullptr;
+        if (columns <= 2 * lanes && depth <= kShallowDepth) return shape_for(columns).shallow[depth - 1];
         if (depth <= kWideShallowDepth) return shape_for(3 * lanes).shallow[depth - 1];
-        return is_one_tile(rows, columns) ? nullptr : banded;
+        return columns < least_banded_columns || is_one_tile(rows, columns) ? nullptr : banded;
     }
     BMM_INLINE int least_columns() const { return shapes[0].least_columns; }
     BMM_INLINE int least_depth() const { return form == Form::kDot ? lanes : 1; }
@@ -162,6 +170,8 @@ struct InstructionSet {
     // Null if there is no vector kernel for the pair.
     MoveKernel (*converter)(bmm_dtype from, bmm_dtype to);
 
+    // Whether a vector is as long as a cache line, so that it straddles two unless it is aligned.
+    BMM_INLINE bool has_line_vectors() const { return vector_bytes == kCacheLine; }
     BMM_INLINE const RealKernels& real(int bytes) const { return bytes == 4 ? *f32 : *f64; }
 };
 

@@ -43,4 +43,11 @@ inline bool divides_well(int64_t tasks, int64_t threads) {
     return threads == 1 || 10 * tasks >= 9 * round_up(tasks, threads);
 }
 
+// Into how many parts to cut each item, so that they divide well.
+inline int64_t cuts_to_share(int64_t items, int64_t threads) {
+    int64_t count = 1;
+    while (!divides_well(items * count, threads)) ++count;
+    return count;
+}
+
 }  // namespace bmm::cpu

@@ -13,7 +13,7 @@
 namespace bmm::cpu {
 namespace {
 
-constexpr size_t kSetCount = std::size(kBuiltSets), kMostRows = 34;
+constexpr size_t kSetCount = std::size(kBuiltSets), kMostRows = 36;
 
 const Table* tables[kSetCount];
 
@@ -106,6 +106,7 @@ Table::Table(size_t set_index) : isa_(*kBuiltSets[set_index]) {
         const TileSet* dot = packed_tiles(isa_, Form::kDot, type);
         if (type == BMM_F32 || type == BMM_F64) {
             add("tiny", kTinyFamily, type, Form::kOuter, outer);
+            if (outer->folded != nullptr) add("folded", kFoldedFamily, type, Form::kOuter, outer);
             add("directdot", kDirectFamily, type, Form::kDot, dot);
         }
         if (outer != nullptr) {
@@ -134,7 +135,8 @@ Table::Table(size_t set_index) : isa_(*kBuiltSets[set_index]) {
         return std::array{[]<class Of>(Of) {
             return Kernel{nullptr, Of::refusal, Of::estimate, Of::launch};
         }(Thunks<kIndex / kMostRows, kIndex % kMostRows>{})...};
-    }(std::make_index_sequence<kSetCount * kMostRows>{});
+    }
+    (std::make_index_sequence<kSetCount * kMostRows>{});
     if (rows_.size() > kMostRows) throw std::logic_error("the CPU's kernel table has too many rows");
     kernels_.reserve(rows_.size());
     for (const Row& row : rows_) {

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <map>
 #include <optional>
 #include <random>
@@ -218,35 +219,36 @@ TEST_CASE("the kernels for whole blocks are exact at every height and width") {
     CHECK(runs > 1000);
 }
 
-// The family of the row with the least estimate, on a machine like the one that the model was fitted to.
-std::string chosen_family(const Problem& problem) {
-    const DeviceProperties host{"typical", 32 << 10, 512 << 10, 32 << 20};
-    std::pair<double, std::string> best{INFINITY, ""};
-    for (const Table::Row& row : Table::of(choose_instruction_set("")).rows()) {
-        Variant variant = row.variant;
-        variant.host = &host;
-        if (Table::refusal(row, problem) == nullptr)
-            best = std::min(best, {row.family->estimate(problem, variant).seconds, row.name});
+TEST_CASE("the folded kernels are exact at every width, depth and order, and stay inside their operands") {
+    Random random(4);
+    Pool pools[] = {Pool(1), Pool(3)};
+    int runs = 0;
+    bool is_built = false;
+    for (int turn = 0; turn < 16 * kFoldedDepth * 8 * 3; ++turn) {
+        const bmm_dtype type = (turn & 4) == 0 ? BMM_F32 : BMM_F64;
+        const int64_t n = 1 + turn / 8 % 16, k = 1 + turn / 8 / 16 % kFoldedDepth;
+        const int64_t m = turn % 61 == 0 ? 9000 : log_uniform(random, 40), batch = log_uniform(random, 3);
+        const Matrices a(random, type, batch, m, k, (turn & 1) != 0),
+            b(random, type, batch, k, n, (turn & 2) != 0), c(random, type, batch, m, n, false);
+        const double alpha = random() % 2 == 0 ? 1 : -2, beta = random() % 2 == 0 ? 0 : 3;
+        const Problem problem = problem_of(a, b, c, alpha, beta, false, std::nullopt);
+        const std::vector<char> right = right_bytes(a, b, c, alpha, beta);
+        for (const InstructionSet* isa : test::runnable_sets()) {
+            for (const Table::Row& row : Table::of(*isa).rows()) {
+                if (row.family != &kFoldedFamily) continue;
+                is_built = true;
+                if (Table::refusal(row, problem) != nullptr) continue;
+                ++runs;
+                run_row(row, problem, *row.variant.host, pools[random() % 2]);
+                CHECK_MESSAGE(same_values(c.bytes(), right, type), row.name, " on turn ", turn);
+            }
+        }
     }
-    return best.second.substr(0, best.second.find('_'));
-}
-
-TEST_CASE("each kind of CPU product gets the family that is meant for it") {
-    using test::normalised, test::view;
-    CHECK(chosen_family(normalised(view({999, 4, 4}), view({999, 4, 4}), view({999, 4, 4}))) == "tiny");
-    CHECK(chosen_family(normalised(view({99, 48, 48}), view({99, 48, 48}), view({99, 48, 48}))) == "direct");
-    // Not tiny, which would leave a large item to one thread.
-    CHECK(chosen_family(normalised(view({4000, 2}), view({2, 500}), view({4000, 500}))) == "direct");
-    CHECK(chosen_family(normalised(view({2000, 2000}), view({2000, 2000}), view({2000, 2000}))) == "packed");
-    // Unblocked, a transposed A's lines would leave L1 between tiles.
-    CHECK(chosen_family(normalised(view({400, 300}, {1, 400}), view({300, 56}), view({400, 56}))) !=
-          "direct");
-    CHECK(chosen_family(normalised(view({33, 30000}), view({30000, 33}), view({33, 33}))) == "stream");
-    CHECK(chosen_family(normalised(view({4000, 4000}), view({4000}), view({4000}))) == "dot");
-    CHECK(chosen_family(normalised(view({4000}), view({4000, 4000}), view({4000}))) == "stream");
-    CHECK(chosen_family(normalised(view({4000}), view({4000, 4000}, {}, BMM_I8), view({4000}))) == "stream");
-    CHECK(chosen_family(normalised(view({4000, 4000}, {}, BMM_BF16), view({4000, 2}), view({4000, 2}))) ==
-          "dot");
+    if (is_built) {
+        CHECK(runs > 1000);
+    } else {
+        std::printf("SKIPPED: the folded kernels, which need AVX-512\n");
+    }
 }
 
 }  // namespace

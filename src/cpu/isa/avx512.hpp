@@ -18,6 +18,13 @@ BMM_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
 BMM_INLINE Vector<double> multiply_add(Vector<double> a, Vector<double> b, Vector<double> sum) {
     return _mm512_fmadd_pd(a, b, sum);
 }
+BMM_INLINE Vector<float, 32> multiply_add(Vector<float, 32> a, Vector<float, 32> b, Vector<float, 32> sum) {
+    return _mm256_fmadd_ps(a, b, sum);
+}
+BMM_INLINE Vector<double, 32> multiply_add(Vector<double, 32> a, Vector<double, 32> b,
+                                           Vector<double, 32> sum) {
+    return _mm256_fmadd_pd(a, b, sum);
+}
 BMM_INLINE Vector<float, 16> multiply_add(Vector<float, 16> a, Vector<float, 16> b, Vector<float, 16> sum) {
     return _mm_fmadd_ps(a, b, sum);
 }
@@ -29,19 +36,31 @@ BMM_INLINE Vector<double, 16> multiply_add(Vector<double, 16> a, Vector<double, 
 BMM_INLINE __mmask16 first_lanes(int count) {
     return static_cast<__mmask16>((1U << count) - 1);
 }
-template <class T>
-    requires(sizeof(T) >= 4)
-BMM_INLINE Vector<T> load_first(const T* from, int count) {
-    return (Vector<T>)_mm512_maskz_loadu_epi32(first_lanes(count * (sizeof(T) / 4)), from);
+template <int kBytes = kVectorBytes, class T>
+requires(sizeof(T) >= 4) BMM_INLINE Vector<T, kBytes> load_first(const T* from, int count) {
+    using V = Vector<T, kBytes>;
+    const __mmask16 mask = first_lanes(count * (sizeof(T) / 4));
+    if constexpr (kBytes == 16) return (V)_mm_maskz_loadu_epi32(mask, from);
+    if constexpr (kBytes == 32) return (V)_mm256_maskz_loadu_epi32(mask, from);
+    if constexpr (kBytes == 64) return (V)_mm512_maskz_loadu_epi32(mask, from);
 }
-template <class T>
-    requires(sizeof(T) >= 4)
-BMM_INLINE void store_first(T* to, int count, Vector<T> value) {
-    _mm512_mask_storeu_epi32(to, first_lanes(count * (sizeof(T) / 4)), (__m512i)value);
+template <class T, class V>
+requires(sizeof(T) >= 4) BMM_INLINE void store_first(T* to, int count, V value) {
+    const __mmask16 mask = first_lanes(count * (sizeof(T) / 4));
+    if constexpr (sizeof(V) == 16) _mm_mask_storeu_epi32(to, mask, (__m128i)value);
+    if constexpr (sizeof(V) == 32) _mm256_mask_storeu_epi32(to, mask, (__m256i)value);
+    if constexpr (sizeof(V) == 64) _mm512_mask_storeu_epi32(to, mask, (__m512i)value);
 }
 
 // The forms with a full mask are the same instructions; the plain ones trip g++ 12's -Wmaybe-uninitialized.
 constexpr __mmask16 kAllLanes = 0xffff;
+
+BMM_INLINE Ints pick_words(Ints low, Ints picks) {
+    return (Ints)_mm512_maskz_permutexvar_epi32(kAllLanes, (__m512i)picks, (__m512i)low);
+}
+BMM_INLINE Ints pick_words(Ints low, Ints high, Ints picks) {
+    return (Ints)_mm512_permutex2var_epi32((__m512i)low, (__m512i)picks, (__m512i)high);
+}
 
 BMM_INLINE Words load_words(const int8_t* from) {
     return (Words)_mm512_maskz_cvtepi8_epi32(kAllLanes, load<__m128i>(from));

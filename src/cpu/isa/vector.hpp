@@ -128,15 +128,28 @@ BMM_INLINE V multiply_add(V a, V b, V sum) {
 }
 
 // The first `count` lanes, and zeros; no other memory is touched.
-template <class T>
-BMM_INLINE Vector<T> load_first(const T* from, int count) {
-    Vector<T> value{};
+template <int kBytes = kVectorBytes, class T>
+BMM_INLINE Vector<T, kBytes> load_first(const T* from, int count) {
+    Vector<T, kBytes> value{};
     for (int i = 0; i < count; ++i) value[i] = load<T>(from + i);
     return value;
 }
-template <class T>
-BMM_INLINE void store_first(T* to, int count, Vector<T> value) {
+template <class T, class V>
+BMM_INLINE void store_first(T* to, int count, V value) {
     for (int i = 0; i < count; ++i) store<T>(to + i, value[i]);
+}
+
+// Each lane is the word of `low`, or of `low` followed by `high`, that the low bits of its pick number.
+template <class V>
+BMM_INLINE V pick_words(V low, V high, V picks) {
+    V picked;
+    for (int i = 0; i < kLanesOf<V>; ++i)
+        picked[i] = ((picks[i] & kLanesOf<V>) == 0 ? low : high)[picks[i] & (kLanesOf<V> - 1)];
+    return picked;
+}
+template <class V>
+BMM_INLINE V pick_words(V low, V picks) {
+    return pick_words(low, low, picks);
 }
 
 // Bytes are signed, and shorts are not.

@@ -13,7 +13,7 @@ namespace bmm::cpu::BMM_ISA {
 
 // The most that leave registers for A and B.
 constexpr int band_vectors(int rows) {
-    const int most = kRegisters * 3 / 4 / rows;
+    const int most = (kVectorBytes == 64 ? 25 : kRegisters * 3 / 4) / rows;
     return most < 8 ? most : 8;
 }
 
@@ -76,6 +76,63 @@ void banded(const TileRun& run, int64_t rows) {
         for (; left > 2; left -= 3) run_band<T, kFetchesB, 3>(run, a, b, c);
         if (left == 2) run_band<T, kFetchesB, 2>(run, a, b, c);
         if (left == 1) run_band<T, kFetchesB, 1>(run, a, b, c);
+    }
+}
+
+// ---- With 64-byte vectors, bands have up to eight rows ----
+
+// The height at which tiles fill the registers, and no tile is left narrow.
+template <class T>
+BMM_INLINE int64_t tallest_band(int64_t columns) {
+    const int64_t vectors = ceil_div(columns, kLanes<T>);
+    if (vectors <= 3) return 8;
+    if (vectors == 5 || vectors == 9 || vectors == 10) return 5;
+    return vectors == 6 || vectors == 11 || vectors == 12 ? 4 : 6;
+}
+
+// Each height is a function, as the compiler allocates registers poorly when one has them all.
+template <class T, bool kFetchesB, int kRows>
+void run_bands(const TileRun& run, const char* a, const char* b, char* c, int64_t bands, int64_t items) {
+    const int64_t next_a = run.steps.a - bands * kRows * run.a_row,
+                  next_c = run.steps.c - bands * kRows * run.c_row;
+    const auto for_each_band = [&](auto action) __attribute__((always_inline)) {
+        for (; items > 0; --items, a += next_a, b += run.steps.b, c += next_c) {
+            for (int64_t left = opaque(bands); left > 0; --left) action();
+        }
+    };
+    const auto run_single_tiles = [&]<class Columns>(Columns columns) __attribute__((always_inline)) {
+        for_each_band([&]() __attribute__((always_inline)) {
+            OuterTile<RealArithmetic<T>, Columns, kRows>::template run_one<kFetchesB>(run, columns, a, b, c);
+            a = opaque(a + kRows * run.a_row);
+            c = opaque(c + kRows * run.c_row);
+        });
+    };
+    if constexpr (!kFetchesB && kRows > 3) {
+        if (run.columns < kLanes<T>) return run_single_tiles(MaskedVector<T>{run.columns});
+        if (run.columns == kLanes<T>) return run_single_tiles(WholeVectors<T, 1>{run.columns});
+    }
+    if constexpr (kRows > 3) {
+        if (run.columns <= 2 * kLanes<T>) return run_single_tiles(WholeVectors<T, 2>{run.columns});
+    }
+    for_each_band([&]() __attribute__((always_inline)) { run_band<T, kFetchesB, kRows>(run, a, b, c); });
+}
+
+template <class T, bool kFetchesB>
+void tall_banded(const TileRun& run, int64_t rows) {
+    static constexpr decltype(&run_bands<T, kFetchesB, 1>) kByHeight[] = {
+        run_bands<T, kFetchesB, 1>, run_bands<T, kFetchesB, 2>, run_bands<T, kFetchesB, 3>,
+        run_bands<T, kFetchesB, 4>, run_bands<T, kFetchesB, 5>, run_bands<T, kFetchesB, 6>,
+        run_bands<T, kFetchesB, 7>, run_bands<T, kFetchesB, 8>};
+    const int64_t bands = ceil_div(rows, tallest_band<T>(run.columns)), height = rows / bands,
+                  taller = rows % bands;
+    if (taller == 0) return kByHeight[height - 1](run, run.a, run.b, run.c, bands, run.steps.count);
+    const int64_t row = taller * (height + 1);
+    for (int64_t item = 0; item < run.steps.count; ++item) {
+        const char* const a = run.a + item * run.steps.a;
+        const char* const b = run.b + item * run.steps.b;
+        char* const c = run.c + item * run.steps.c;
+        kByHeight[height](run, a, b, c, taller, 1);
+        kByHeight[height - 1](run, a + row * run.a_row, b, c + row * run.c_row, bands - taller, 1);
     }
 }
 

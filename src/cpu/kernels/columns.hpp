@@ -24,22 +24,22 @@ struct WholeVectors {
     BMM_INLINE void put(char* row, int v, V value) const { store(row + start(v) * sizeof(T), value); }
 };
 
-// Exactly kBytes, which is at most 16, in the low part of a vector.   [0 1 - -]
+// Exactly kBytes, which are a whole vector, or the low part of one of 16 bytes.   [0 1 - -]
 template <class T, int kBytes>
 struct OnePiece {
-    using V = Vector<T, 16>;
+    using V = Vector < T, kBytes<16 ? 16 : kBytes>;
     using Piece = std::conditional_t<kBytes == 4, float, double>;
     static constexpr int kVectors = 1, kMost = kBytes / sizeof(T), kLeast = kMost;
     int64_t columns;
 
     template <class Stored = T>
     BMM_INLINE V get(const char* row, int /*v*/) const {
-        if constexpr (kBytes == 16) return load<V>(row);
-        return (V)Vector<Piece, 16>{load<Piece>(row)};
+        if constexpr (kBytes >= 16) return load<V>(row);
+        return (V)Vector<Piece, sizeof(V)>{load<Piece>(row)};
     }
     BMM_INLINE void put(char* row, int /*v*/, V value) const {
-        if constexpr (kBytes == 16) return store(row, value);
-        store<Piece>(row, ((Vector<Piece, 16>)value)[0]);
+        if constexpr (kBytes >= 16) return store(row, value);
+        store<Piece>(row, ((Vector<Piece, sizeof(V)>)value)[0]);
     }
 };
 
@@ -87,16 +87,17 @@ struct SeparateLanes {
     }
 };
 
-// Part of a vector, where masks are cheap.
-template <class T>
+// Part of a vector of kBytes, where masks are cheap. Lanes that are masked off still cost a second access if
+// they lie in the next cache line, so the narrowest vector that will do is the fastest.
+template <class T, int kBytes = kVectorBytes>
 struct MaskedVector {
-    using V = Vector<T>;
-    static constexpr int kVectors = 1, kLeast = 1, kMost = kLanes<T> - 1;
+    using V = Vector<T, kBytes>;
+    static constexpr int kVectors = 1, kLeast = 1, kMost = kLanesOf<V> - (kBytes == kVectorBytes ? 1 : 0);
     int64_t columns;
 
     template <class Stored = T>
     BMM_INLINE V get(const char* row, int /*v*/) const {
-        return load_first(reinterpret_cast<const T*>(row), static_cast<int>(columns));
+        return load_first<kBytes>(reinterpret_cast<const T*>(row), static_cast<int>(columns));
     }
     BMM_INLINE void put(char* row, int /*v*/, V value) const {
         store_first(reinterpret_cast<T*>(row), static_cast<int>(columns), value);

@@ -88,9 +88,24 @@ private:
         }
     }
 
+    // Only a narrow tile waits for its lines, which are those of its longer side.
+    static BMM_INLINE void fetch_ahead(const Lines<kRows>& a, const Lines<kColumns>& b) {
+        constexpr int kLead = 256;
+        if constexpr (kFetchesLines && std::is_same_v<T, Stored>) {
+            if constexpr (kRows <= 2 && kColumns >= kRows) {
+                BMM_UNROLL for (int column = 0; column < kColumns; ++column)
+                    fetch_lines<1>(b[column] + kLead);
+            }
+            if constexpr (kColumns <= 2 && kRows >= kColumns) {
+                BMM_UNROLL for (int row = 0; row < kRows; ++row) fetch_lines<1>(a[row] + kLead);
+            }
+        }
+    }
+
     BMM_INLINE void accumulate(int64_t depth, Lines<kRows>& a, Lines<kColumns>& b) {
         int64_t left = depth - kLanes<T>;
         const auto add_vector = [&]() __attribute__((always_inline)) {
+            fetch_ahead(a, b);
             add_products(a, b, [](V value) { return value; });
             a.advance(sizeof(V));
             b.advance(kLanes<T> * sizeof(Stored));

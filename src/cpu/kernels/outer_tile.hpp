@@ -19,6 +19,14 @@ constexpr int kNarrowLead = 512;
 // A tile that fetches B asks for its own columns this many rows on, a stride that the hardware follows
 // poorly.
 constexpr int kRowsOfLead = 8;
+// A vector as long as a cache line straddles two of them unless it is aligned, and few such accesses can wait
+// for L2 at once. So kernels with those vectors ask for their lines beforehand.
+constexpr bool kFetchesLines = kVectorBytes == kCacheLine;
+
+template <int kCount, int kBytes = kVectorBytes>
+BMM_INLINE void fetch_lines(const char* vectors) {
+    BMM_UNROLL for (int at = 0; at < kCount * kBytes; at += kCacheLine) __builtin_prefetch(vectors + at);
+}
 
 // Sums in T of A in T times B in StoredType, which is converted in registers.
 template <class T, class StoredType = T>
@@ -75,10 +83,16 @@ public:
         int64_t left = run.steps.count;
         do {
             OuterTile tile(columns);
-            if (run.update.resumes) [[unlikely]]
+            const bool resumes = run.update.resumes;
+            if (resumes) [[unlikely]]
                 tile.resume(c, run.c_row);
             rows.start_at(a);
-            tile.accumulate(run, run.update.resumes, rows, b);
+            fetch_c(c, run.c_row);
+            if (fetches_b(run)) {
+                tile.template accumulate<true>(run, resumes, rows, b);
+            } else {
+                tile.template accumulate<false>(run, resumes, rows, b);
+            }
             tile.update(run.update, c, run.c_row);
             tile.write(c, run.c_row);
             a += run.steps.a;
@@ -94,6 +108,7 @@ public:
         OuterTile tile(columns);
         Lines<kRows> rows(opaque(run.a_row));
         rows.start_at(a);
+        fetch_c(c, run.c_row);
         tile.template accumulate<kFetchesB>(run, false, rows, b);
         tile.update(run.update, c, run.c_row);
         tile.write(c, run.c_row);
@@ -110,6 +125,18 @@ private:
 
     BMM_INLINE explicit OuterTile(Columns columns) : columns_(columns) {
         BMM_UNROLL for (V& sum : sums_) sum = -V{};  // -0 + x is x, even for x = -0
+    }
+
+    // Short tiles always wait for B. Taller ones do if its vectors straddle lines.
+    static BMM_INLINE bool fetches_b(const TileRun& run) {
+        if constexpr (!kFetchesLines || (kRows > 3 && kVectors == 1)) return false;
+        return kRows <= 3 || (reinterpret_cast<intptr_t>(run.b) | run.b_depth) % kCacheLine != 0;
+    }
+
+    static BMM_INLINE void fetch_c(const char* c, int64_t c_row) {
+        if constexpr (kFetchesLines && kVectors > 1) {
+            BMM_UNROLL for (int row = 0; row < kRows; ++row, c = opaque(c + c_row)) fetch_lines<kVectors>(c);
+        }
     }
 
     BMM_INLINE void resume(const char* c, int64_t c_row) {
@@ -149,19 +176,19 @@ private:
         sum = kIsFirst ? a * b : Arithmetic::step(a, b, sum);
     }
 
-    template <bool kFetchesB = false>
+    template <bool kFetchesB>
     BMM_INLINE void accumulate(const TileRun& run, bool resumes, Lines<kRows>& a, const char* b) {
         const int64_t a_depth = run.a_depth, b_depth = run.b_depth;
         const auto load_b = [&](int v) __attribute__((always_inline)) {
             return columns_.template get<typename Arithmetic::Stored>(b, v);
         };
+        // Rows that are pages apart are each read as a sequence.
+        const int64_t b_lead = kFetchesLines && b_depth > 4096 ? kNarrowLead : kRowsOfLead * b_depth;
         int64_t left = run.depth;
         const auto next_term = [&]() __attribute__((always_inline)) {
-            if constexpr (kFetchesB) {
-                const char* const ahead = opaque(b + kRowsOfLead * b_depth);
-                BMM_UNROLL for (int at = 0; at < kVectors * kVectorBytes; at += kCacheLine)
-                    __builtin_prefetch(ahead + at);
-            }
+            if constexpr (kFetchesB)
+                fetch_lines<kVectors, sizeof(V) / sizeof(T) * sizeof(typename Arithmetic::Stored)>(
+                    opaque(b + b_lead));
             a.advance(a_depth);
             b = opaque(b + b_depth);
             return --left != 0;

@@ -13,6 +13,9 @@
 
 namespace bmm::cpu::BMM_ISA {
 
+// How far ahead C's lines are asked for, in bytes.
+constexpr int kLeadOfC = 768;
+
 template <int kDepth, class V>
 BMM_INLINE V short_sum(const V (&a)[kDepth], const V (&b)[kDepth]) {
     V sum = a[0] * b[0];
@@ -43,6 +46,7 @@ BMM_INLINE void run_narrow(const TileRun& given, int64_t rows) {
         char* c = run.c + item * run.steps.c;
         int64_t left = rows;
         do {
+            if constexpr (sizeof(V) == kCacheLine) fetch_lines<kVectors>(c + kLeadOfC);
             broadcast_row(row, a, run.a_depth);
             BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
                 sums[v] = short_sum(row, b[v]);
@@ -61,6 +65,7 @@ template <class T, int kDepth, bool kUpdates, int kRows>
 BMM_INLINE void run_wide_rows(const TileRun& run, const char* a, const char* b_start, char* c) {
     using V = Vector<T>;
     const int64_t last = run.columns * sizeof(T) - sizeof(V);
+    const int64_t lead = kRows == 1 || 2 * run.c_row < kLeadOfC ? kLeadOfC : 2 * run.c_row;
     Lines<kDepth> b(run.b_depth);
     V held[kRows][kDepth];
     char* out[kRows];
@@ -84,7 +89,10 @@ BMM_INLINE void run_wide_rows(const TileRun& run, const char* a, const char* b_s
         }
     };
     const auto put = [&](int64_t at, const V(&sums)[kRows]) __attribute__((always_inline)) {
-        BMM_UNROLL for (int row = 0; row < kRows; ++row) store(out[row] + at, sums[row]);
+        BMM_UNROLL for (int row = 0; row < kRows; ++row) {
+            if constexpr (kFetchesLines) fetch_lines<1>(out[row] + at + lead);
+            store(out[row] + at, sums[row]);
+        }
     };
     // The last vector may overlap the one before it, so it reads C first.
     V edge[kRows], sums[kRows];

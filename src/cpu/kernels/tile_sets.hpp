@@ -3,6 +3,7 @@
 
 #include "cpu/kernels/banded.hpp"
 #include "cpu/kernels/dot_tile.hpp"
+#include "cpu/kernels/folded.hpp"
 #include "cpu/kernels/shallow.hpp"
 
 namespace bmm::cpu::BMM_ISA {
@@ -36,12 +37,14 @@ public:
                                                Columns::kVectors,
                                                {OuterTile<Arithmetic, Columns, kRow + 1>::run...},
                                                {}};
-        }(std::make_integer_sequence<int, kRows>{});
+        }
+        (std::make_integer_sequence<int, kRows>{});
         if constexpr (std::is_same_v<Arithmetic, RealArithmetic<T>> && Columns::kVectors <= 3) {
             constexpr int kDepths = Columns::kVectors == 3 ? kWideShallowDepth : kShallowDepth;
             [&]<int... kTerm>(std::integer_sequence<int, kTerm...>) {
                 ((set_.shapes[set_.shape_count - 1].shallow[kTerm] = shallow<Columns, kTerm + 1>), ...);
-            }(std::make_integer_sequence<int, kDepths>{});
+            }
+            (std::make_integer_sequence<int, kDepths>{});
         }
     }
 
@@ -55,13 +58,18 @@ public:
         [&]<int... kRow>(std::integer_sequence<int, kRow...>) {
             set_.shapes[set_.shape_count++] = {
                 kColumns, kColumns, kRows, kColumns, {DotTile<Arithmetic, kColumns, kRow + 1>::run...}, {}};
-        }(std::make_integer_sequence<int, kRows>{});
+        }
+        (std::make_integer_sequence<int, kRows>{});
     }
 
     // Every width up to the main shape's. That fills the registers with sums, but for a row of B and a
     // broadcast; narrower shapes stop at eight rows, which is enough sums to hide a multiply-add's latency.
     consteval void every_outer_width() {
         if constexpr (kHasMasks) {
+            if constexpr (std::is_same_v<Arithmetic, RealArithmetic<T>>) {
+                outer<MaskedVector<T, 16>, 8>();
+                outer<MaskedVector<T, 32>, 8>();
+            }
             outer<MaskedVector<T>, 8>();
         } else {
             if constexpr (sizeof(T) == 4) outer<OnePiece<T, 4>, 8>();
@@ -114,10 +122,19 @@ consteval TileSet outer_set() {
     // 4 x 3 takes fewer loads than 6 x 2, but leaves no register for a separate multiply.
     if constexpr (kFuses) set.last_is_main();
     set.template vectors<4, kManyRegisters ? 6 : 3>();
+    if constexpr (kVectorBytes == 64) set.last_is_main();
     set.template vectors<8, kManyRegisters ? 3 : 1>();
     TileSet built = set.build();
-    built.banded = banded<T, false>;
-    built.banded_fetching = banded<T, true>;
+    if constexpr (kVectorBytes == 64) {
+        built.banded = tall_banded<T, false>;
+        built.banded_fetching = tall_banded<T, true>;
+        built.least_banded_columns = kLanes<T> / 2 + 1;
+    } else {
+        built.banded = banded<T, false>;
+        built.banded_fetching = banded<T, true>;
+        built.least_banded_columns = 2 * kLanes<T> + 1;
+    }
+    if constexpr (kHasMasks) built.folded = folded_kernel<T>;
     return built;
 }
 

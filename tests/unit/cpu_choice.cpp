@@ -1,0 +1,72 @@
+// What the CPU's time model chooses, on machines like those that it was fitted to.
+#include <doctest/doctest.h>
+
+#include <cstdio>
+
+#include "cpu/table.hpp"
+#include "cpu_sets.hpp"
+#include "problems.hpp"
+
+namespace bmm::cpu {
+namespace {
+
+using test::normalised, test::view;
+
+// Gives the family of the row with the least estimate.
+struct Chooser {
+    const InstructionSet* isa;
+    DeviceProperties host;
+
+    std::string operator()(const View& a, const View& b, const View& c) const {
+        const Problem problem = normalised(a, b, c);
+        std::pair<double, std::string> best{INFINITY, ""};
+        for (const Table::Row& row : Table::of(*isa).rows()) {
+            Variant variant = row.variant;
+            variant.host = &host;
+            if (Table::refusal(row, problem) == nullptr)
+                best = std::min(best, {row.family->estimate(problem, variant).seconds, row.name});
+        }
+        return best.second.substr(0, best.second.find('_'));
+    }
+};
+
+const InstructionSet* runnable_or_skipped(const char* name) {
+    for (const InstructionSet* isa : test::runnable_sets()) {
+        if (std::string_view(isa->name) == name) return isa;
+    }
+    std::printf("SKIPPED: the choices for %s, which this build or processor lacks\n", name);
+    return nullptr;
+}
+
+void check_common_choices(const Chooser& choice) {
+    CHECK(choice(view({999, 8, 16}), view({999, 16, 8}), view({999, 8, 8})) == "tiny");
+    CHECK(choice(view({99, 48, 48}), view({99, 48, 48}), view({99, 48, 48})) == "direct");
+    // Not tiny, which would leave a large item to one thread.
+    CHECK(choice(view({4000, 2}), view({2, 500}), view({4000, 500})) == "direct");
+    CHECK(choice(view({2000, 2000}), view({2000, 2000}), view({2000, 2000})) == "packed");
+    CHECK(choice(view({4000, 4000}), view({4000}), view({4000})) == "dot");
+    CHECK(choice(view({4000}), view({4000, 4000}), view({4000})) == "stream");
+    CHECK(choice(view({4000}), view({4000, 4000}, {}, BMM_I8), view({4000})) == "stream");
+    CHECK(choice(view({4000, 4000}, {}, BMM_BF16), view({4000, 2}), view({4000, 2})) == "dot");
+}
+
+TEST_CASE("with AVX2, each kind of product gets the family that is meant for it") {
+    const Chooser choice{runnable_or_skipped("avx2"), {"Zen 3", 32 << 10, 512 << 10, 32 << 20}};
+    if (choice.isa == nullptr) return;
+    check_common_choices(choice);
+    CHECK(choice(view({999, 4, 4}), view({999, 4, 4}), view({999, 4, 4})) == "tiny");
+    // Unblocked, a transposed A's lines would leave L1 between tiles.
+    CHECK(choice(view({400, 300}, {1, 400}), view({300, 56}), view({400, 56})) != "direct");
+    CHECK(choice(view({33, 30000}), view({30000, 33}), view({33, 33})) == "stream");
+}
+
+TEST_CASE("with AVX-512, each kind of product gets the family that is meant for it") {
+    const Chooser choice{runnable_or_skipped("avx512"), {"Ice Lake", 48 << 10, 1280 << 10, 48 << 20}};
+    if (choice.isa == nullptr) return;
+    check_common_choices(choice);
+    CHECK(choice(view({999, 4, 4}), view({999, 4, 4}), view({999, 4, 4})) == "folded");
+    CHECK(choice(view({999, 6, 4}), view({999, 4, 5}, {20, 1, 4}), view({999, 6, 5})) == "folded");
+}
+
+}  // namespace
+}  // namespace bmm::cpu
