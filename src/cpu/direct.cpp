@@ -107,7 +107,7 @@ private:
             return problem_.m > 1 && problem_.k * problem_.n > variant_.host->l1_bytes / size;
         return is_in_place && problem_.n > variant_.tiles->lanes &&
                exceeds(problem_, variant_.host->l1_bytes) &&
-               problem_.m <= (stride % kCacheLine == 0 ? 3 : kMostTileRows);
+               problem_.m <= kMostTileRows && stride % kCacheLine != 0;
     }
 
     bool is_far() const { return exceeds(problem_, variant_.host->l3_bytes / 2); }

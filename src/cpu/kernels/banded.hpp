@@ -119,6 +119,8 @@ void run_bands(const TileRun& run, const char* a, const char* b, char* c, int64_
 
 template <class T, bool kFetchesB>
 void tall_banded(const TileRun& run, int64_t rows) {
+    // Short tiles always wait for B.
+    if (!kFetchesB && rows <= 3) return tall_banded<T, true>(run, rows);
     static constexpr decltype(&run_bands<T, kFetchesB, 1>) kByHeight[] = {
         run_bands<T, kFetchesB, 1>, run_bands<T, kFetchesB, 2>, run_bands<T, kFetchesB, 3>,
         run_bands<T, kFetchesB, 4>, run_bands<T, kFetchesB, 5>, run_bands<T, kFetchesB, 6>,
