@@ -33,13 +33,16 @@ double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
                              : tiles.sum_type == BMM_I32 && tiles.extension == Extension::kNone ? 1.25
                                                                                                 : 1;
     const double latency = step_latency(steps);
+    // Both of a dot tile's operands are vectors, and those as long as a line straddle two.
+    const double straddling = is_dot && tiles.lanes * size_of(tiles.sum_type) == kCacheLine ? 1.15 : 1;
     double cycles = 0;
     for (const Patch& patch : cover.patches()) {
         const double sums = patch.rows * patch.vectors;
         const double step = passes * std::max({(sums * step_work + b_work * patch.vectors) / 2,
                                                (patch.rows + patch.vectors) / 2.0, latency});
         const double ending = is_dot ? 7 + sums * 1.75 : 3 + patch.rows * (patch.vectors == 1 ? 1 : 0.25);
-        cycles += static_cast<double>(patch.row_tiles * patch.column_tiles) * (steps * step + ending);
+        cycles +=
+            static_cast<double>(patch.row_tiles * patch.column_tiles) * (steps * step * straddling + ending);
     }
     return cycles;
 }
@@ -58,8 +61,10 @@ double packing_cycles(const Problem& problem, const Variant& variant, const Tile
     // A transposition works in squares of 16 bytes a side, unless two or three lines are interleaved.
     const bool is_interleaved =
         across <= 3 && across == static_cast<double>(wants_terms ? source.col_stride : source.row_stride);
+    // It moves at most 32 bytes at once, so a longer vector takes two passes and more.
     const double transposing =
-        is_interleaved ? 2.2 * vectors : (2.2 * std::ceil(across / side) * side + 8) * along;
+        (variant.isa->has_line_vectors() ? 2.5 : 1) *
+        (is_interleaved ? 2.2 * vectors : (2.2 * std::ceil(across / side) * side + 8) * along);
     double cycles = (wants_terms ? along_terms : along_lines) ? 1.5 * vectors
                     : along_terms || along_lines              ? transposing
                                                               : 1.5 * lines * terms;

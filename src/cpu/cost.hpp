@@ -1,5 +1,6 @@
 // A model of time, in cycles of a core that starts two vector multiply-adds and two loads in each. It only
-// has to rank the kernels and to size the team of threads. Its constants were fitted on AMD Zen 3.
+// has to rank the kernels and to size the team of threads. Its constants were fitted on AMD Zen 3, and those
+// for 64-byte vectors on Intel Ice Lake and AMD Zen 4.
 #pragma once
 
 #include "cpu/cover.hpp"

@@ -106,8 +106,8 @@ private:
         if (!variant_.isa->has_line_vectors())
             return problem_.m > 1 && problem_.k * problem_.n > variant_.host->l1_bytes / size;
         return is_in_place && problem_.n > variant_.tiles->lanes &&
-               exceeds(problem_, variant_.host->l1_bytes) &&
-               problem_.m <= kMostTileRows && stride % kCacheLine != 0;
+               exceeds(problem_, variant_.host->l1_bytes) && problem_.m <= kMostTileRows &&
+               stride % kCacheLine != 0;
     }
 
     bool is_far() const { return exceeds(problem_, variant_.host->l3_bytes / 2); }
@@ -274,7 +274,8 @@ double unblocked_slowdown(const Problem& problem, const Variant& variant, bool f
     if (variant.tiles->form == Form::kDot) return 1 + 0.2 * of_l2;
     // Prefetching hides most of that, though with many rows packing does better still.
     if (fetches_b && problem.m <= 64) return 0.97 * std::max(1 + 0.1 * of_l2, rereading);
-    return std::max(1 + 0.4 * of_l2, rereading);
+    // With vectors as long as a line, a large B goes by strips.
+    return std::max(1 + (variant.isa->has_line_vectors() ? 0.1 : 0.4) * of_l2, rereading);
 }
 
 Estimate estimate(const Problem& problem, const Variant& variant) {

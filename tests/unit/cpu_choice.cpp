@@ -66,6 +66,8 @@ TEST_CASE("with AVX-512, each kind of product gets the family that is meant for 
     check_common_choices(choice);
     CHECK(choice(view({999, 4, 4}), view({999, 4, 4}), view({999, 4, 4})) == "folded");
     CHECK(choice(view({999, 6, 4}), view({999, 4, 5}, {20, 1, 4}), view({999, 6, 5})) == "folded");
+    // Transposing B for dot tiles would cost more than their full vectors save.
+    CHECK(choice(view({33, 30000}), view({30000, 33}), view({33, 33})).find("dot") == std::string::npos);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // The kernel for small blocks that are several tiles wide. It runs whole items in the order of memory, a band
-// of up to four rows at a time:
+// of up to four rows at a time, or eight with 64-byte vectors:
 //
 //        [   4 x 3   ][   4 x 3   ][ 4 x 2 ][ 4 x 2 ]      rows x vectors; the last two tiles share what
 //        [     3 x 4      ][   3 x 3   ][   3 x 3   ]      is left, so that neither is narrow

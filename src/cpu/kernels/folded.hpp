@@ -1,4 +1,4 @@
-// The kernel for a C that is at most half a vector wide, with short sums. It folds several rows into each
+// The kernel for a C that is at most a vector wide, with short sums. It folds several rows into each
 // vector, and permutes A and B to match, so either may be transposed at no cost:
 //
 //        A   [ a0 a0 a0 | a1 a1 a1 | a2 a2 a2 ]      one term of each row
