@@ -13,6 +13,7 @@ class Queue;
 struct DeviceProperties {
     std::string model;
     int64_t l1_bytes = 0, l2_bytes = 0, l3_bytes = 0;
+    bool is_amd_cpu = false;
 
     // GPUs only.
     int architecture = 0;       // 90 for compute capability 9.0

@@ -294,6 +294,8 @@ private:
     void run_in_strands(const Cover& cover) const {
         const int64_t gap = run_.depth / blocking_.strands, covered = gap * blocking_.strands;
         TileRun pass = run_;
+        // Prefetching a strand gains a tenth on Intel's cores, and loses a quarter on AMD's.
+        pass.leaves_b_to_hardware = job_.variant.host->is_amd_cpu;
         const auto run_passes = [&](int64_t first, int64_t count, int64_t depth, int64_t spacing) {
             if (count == 0 || depth == 0) return;
             pass.depth = depth;

@@ -205,6 +205,8 @@ double cycles_of(const Problem& problem, const Variant& variant, const Blocking&
 
     if (!plan.packs_b && tiles.form == Form::kOuter && problem.m > kFewRows)
         slab *= in_place_slowdown(problem, variant);
+    // The bf16 dot is as quick as a multiply-add on AMD's cores, but is reported to lose on Intel's.
+    if (tiles.extension == Extension::kBf16Dot && !variant.host->is_amd_cpu) slab *= 2.5;
     // Dot tiles read an operand that was packed for them from L2.
     if (tiles.form == Form::kDot && (plan.packs_a || plan.packs_b)) slab *= 1.08;
     if (plan.strands > 1) slab *= waits_for_b(problem, variant) ? 0.75 : 1.15;

@@ -27,11 +27,8 @@ double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
     const double passes = is_complex(tiles.sum_type) ? 2 : 1;
     // Widening B, or swapping its parts, takes the multipliers' ports.
     const double b_work = is_fp8(tiles.b_type) ? 2.5 : tiles.b_type != tiles.a_type || passes == 2 ? 1 : 0;
-    // Lanes that hold groups: a dot and an add, unless one instruction does both. The bf16 dot is reported to
-    // gain on AMD's cores and to lose on Intel's, so only tuning picks it.
-    const double step_work = tiles.extension == Extension::kBf16Dot                             ? 2.5
-                             : tiles.sum_type == BMM_I32 && tiles.extension == Extension::kNone ? 1.25
-                                                                                                : 1;
+    // Lanes that hold groups: a dot and an add, unless one instruction does both.
+    const double step_work = tiles.sum_type == BMM_I32 && tiles.extension == Extension::kNone ? 1.25 : 1;
     const double latency = step_latency(steps);
     // Both of a dot tile's operands are vectors, and those as long as a line straddle two.
     const double straddling = is_dot && tiles.lanes * size_of(tiles.sum_type) == kCacheLine ? 1.15 : 1;

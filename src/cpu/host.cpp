@@ -38,6 +38,10 @@ std::string processor_name() {
 
 DeviceProperties read_properties() {
     DeviceProperties properties{processor_name(), 32 << 10, 512 << 10, 8 << 20};
+#if defined(__x86_64__)
+    __builtin_cpu_init();
+    properties.is_amd_cpu = __builtin_cpu_is("amd");
+#endif
     for (int index = 0;; ++index) {
         const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
         int level = 0;

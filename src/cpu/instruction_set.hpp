@@ -35,7 +35,8 @@ struct TileRun {
     int64_t depth, columns;  // a complex number is two columns
     TileSteps steps;
     Update update;
-    bool conjugate_a, conjugate_b;  // for kernels that read complex numbers
+    bool conjugate_a, conjugate_b;      // for kernels that read complex numbers
+    bool leaves_b_to_hardware = false;  // prefetching it would only be in the way
 };
 
 using TileKernel = void (*)(const TileRun&);

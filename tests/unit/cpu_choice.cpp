@@ -12,12 +12,12 @@ namespace {
 
 using test::normalised, test::view;
 
-// Gives the family of the row with the least estimate.
 struct Chooser {
     const InstructionSet* isa;
     DeviceProperties host;
 
-    std::string operator()(const View& a, const View& b, const View& c) const {
+    // The name of the row with the least estimate.
+    std::string kernel(const View& a, const View& b, const View& c) const {
         const Problem problem = normalised(a, b, c);
         std::pair<double, std::string> best{INFINITY, ""};
         for (const Table::Row& row : Table::of(*isa).rows()) {
@@ -26,7 +26,13 @@ struct Chooser {
             if (Table::refusal(row, problem) == nullptr)
                 best = std::min(best, {row.family->estimate(problem, variant).seconds, row.name});
         }
-        return best.second.substr(0, best.second.find('_'));
+        return best.second;
+    }
+
+    // Its family.
+    std::string operator()(const View& a, const View& b, const View& c) const {
+        const std::string name = kernel(a, b, c);
+        return name.substr(0, name.find('_'));
     }
 };
 
@@ -68,6 +74,20 @@ TEST_CASE("with AVX-512, each kind of product gets the family that is meant for 
     CHECK(choice(view({999, 6, 4}), view({999, 4, 5}, {20, 1, 4}), view({999, 6, 5})) == "folded");
     // Transposing B for dot tiles would cost more than their full vectors save.
     CHECK(choice(view({33, 30000}), view({30000, 33}), view({33, 33})).find("dot") == std::string::npos);
+}
+
+TEST_CASE("the bf16 dot is chosen on AMD's cores only") {
+    Chooser choice{runnable_or_skipped("avx512"), {"Zen 4", 32 << 10, 1 << 20, 32 << 20}};
+    if (choice.isa == nullptr) return;
+    if (!has_extension(Extension::kBf16Dot)) {
+        std::puts("SKIPPED: the choice of the bf16 dot, which this processor lacks");
+        return;
+    }
+    const auto matrix = [] { return view({512, 512}, {}, BMM_BF16); };
+    for (const bool is_amd : {true, false}) {
+        choice.host.is_amd_cpu = is_amd;
+        CHECK(choice.kernel(matrix(), matrix(), matrix()).ends_with("bf16") == is_amd);
+    }
 }
 
 }  // namespace

@@ -130,6 +130,7 @@ private:
     // Short tiles always wait for B. Taller ones do if its vectors straddle lines.
     static BMM_INLINE bool fetches_b(const TileRun& run) {
         if constexpr (!kFetchesLines || (kRows > 3 && kVectors == 1)) return false;
+        if (run.leaves_b_to_hardware) return false;
         return kRows <= 3 || (reinterpret_cast<intptr_t>(run.b) | run.b_depth) % kCacheLine != 0;
     }
 
