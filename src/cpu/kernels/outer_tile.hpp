@@ -206,7 +206,9 @@ private:
                 add_outer_product(a, sizeof(T),
                                   [&](int v) { return flip_signs(swap_pairs(load_b(v)), swapped); });
             } else {
-                if constexpr (kRows == 1 && sizeof(typename Arithmetic::Stored) == 1)
+                // A longer vector's tile spans two lines, and asking for only one of them is slower than for
+                // neither.
+                if constexpr (!kFetchesLines && kRows == 1 && sizeof(typename Arithmetic::Stored) == 1)
                     __builtin_prefetch(b + kNarrowLead);
                 add_outer_product(a, 0, load_b);
             }
