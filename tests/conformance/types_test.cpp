@@ -99,6 +99,17 @@ TEST_CASE("every finite value of a narrow input reaches the sum unchanged") {
     }
 }
 
+TEST_CASE("on the CPU, batch-invariant mode keeps bf16's subnormal numbers") {
+    const Device cpu("cpu");
+    Case spec{.types = {BMM_BF16, BMM_BF16, BMM_F32}, .m = 64, .n = 64, .k = 64, .data = Data::kExact};
+    spec.invariant = BMM_ON;
+    Product product(cpu, spec);
+    product.a().assign([](int64_t, int64_t, int64_t) { return 0x1p-127; });
+    product.b().assign([](int64_t, int64_t, int64_t) { return 0x1p126; });
+    product.upload();
+    check(product);
+}
+
 TEST_CASE("each precision keeps its bound, and a call's setting beats the context's") {
     for (const std::string& name : device_names()) {
         const Device fast(name, {.precision = BMM_PRECISION_TF32});
