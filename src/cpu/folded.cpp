@@ -1,6 +1,6 @@
 // The folded family, for narrow products with short sums, on instruction sets with masks. It decides how many
 // rows share a vector and how A and B are loaded, and hands runs of items to kernels/folded.hpp.
-#include <optional>
+#include <algorithm>
 
 #include "cpu/cost.hpp"
 #include "cpu/epilogue.hpp"
@@ -13,13 +13,18 @@ namespace {
 struct Side {
     int64_t lines, terms, line_stride, depth_stride;
 
-    // The best way to load `count` lines that touches only the operand's own elements, if there is one.
-    std::optional<Window> window(int64_t count, int64_t lanes) const {
+    // The best way to load `count` lines.
+    Window window(int64_t count, int64_t lanes) const {
         const bool is_dense = (are_adjacent(depth_stride, terms) && (lines == 1 || line_stride == terms)) ||
                               (are_adjacent(line_stride, lines) && (terms == 1 || depth_stride == lines));
         const int64_t last = (count - 1) * line_stride + (terms - 1) * depth_stride;
         if (is_dense && last < 2 * lanes) return last < lanes ? Window::kOneVector : Window::kTwoVectors;
-        return are_adjacent(line_stride, count) ? std::optional(Window::kEachTerm) : std::nullopt;
+        return Window::kEachTerm;
+    }
+
+    // Whether that way touches only the operand's own elements.
+    bool can_load(int64_t count, int64_t lanes) const {
+        return window(count, lanes) != Window::kEachTerm || are_adjacent(line_stride, count);
     }
 };
 
@@ -39,8 +44,8 @@ Side b_side(const Problem& problem) {
 Fold fold_of(const Problem& problem, int lanes) {
     const Side a = a_side(problem);
     int64_t rows = problem.c().row_stride == problem.n ? std::min(problem.m, lanes / problem.n) : 1;
-    while (!a.window(rows, lanes)) --rows;
-    return {static_cast<int>(rows), *a.window(rows, lanes), *b_side(problem).window(problem.n, lanes)};
+    while (!a.can_load(rows, lanes)) --rows;
+    return {static_cast<int>(rows), a.window(rows, lanes), b_side(problem).window(problem.n, lanes)};
 }
 
 const char* refusal(const Problem& problem, const Variant& variant) {
@@ -52,7 +57,7 @@ const char* refusal(const Problem& problem, const Variant& variant) {
         !tiles_can_finish(problem, variant.sum_type) || problem.addressing != Addressing::kStrided ||
         problem.reduce_rank != 0)
         return "it needs a plain, strided product of one type in place";
-    return b_side(problem).window(problem.n, lanes)
+    return b_side(problem).can_load(problem.n, lanes)
                ? nullptr
                : "it needs adjacent columns in B, or a dense B of two vectors";
 }

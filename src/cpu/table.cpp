@@ -135,8 +135,7 @@ Table::Table(size_t set_index) : isa_(*kBuiltSets[set_index]) {
         return std::array{[]<class Of>(Of) {
             return Kernel{nullptr, Of::refusal, Of::estimate, Of::launch};
         }(Thunks<kIndex / kMostRows, kIndex % kMostRows>{})...};
-    }
-    (std::make_index_sequence<kSetCount * kMostRows>{});
+    }(std::make_index_sequence<kSetCount * kMostRows>{});
     if (rows_.size() > kMostRows) throw std::logic_error("the CPU's kernel table has too many rows");
     kernels_.reserve(rows_.size());
     for (const Row& row : rows_) {

@@ -37,7 +37,8 @@ BMM_INLINE __mmask16 first_lanes(int count) {
     return static_cast<__mmask16>((1U << count) - 1);
 }
 template <int kBytes = kVectorBytes, class T>
-requires(sizeof(T) >= 4) BMM_INLINE Vector<T, kBytes> load_first(const T* from, int count) {
+    requires(sizeof(T) >= 4)
+BMM_INLINE Vector<T, kBytes> load_first(const T* from, int count) {
     using V = Vector<T, kBytes>;
     const __mmask16 mask = first_lanes(count * (sizeof(T) / 4));
     if constexpr (kBytes == 16) return (V)_mm_maskz_loadu_epi32(mask, from);
@@ -45,7 +46,8 @@ requires(sizeof(T) >= 4) BMM_INLINE Vector<T, kBytes> load_first(const T* from, 
     if constexpr (kBytes == 64) return (V)_mm512_maskz_loadu_epi32(mask, from);
 }
 template <class T, class V>
-requires(sizeof(T) >= 4) BMM_INLINE void store_first(T* to, int count, V value) {
+    requires(sizeof(T) >= 4)
+BMM_INLINE void store_first(T* to, int count, V value) {
     const __mmask16 mask = first_lanes(count * (sizeof(T) / 4));
     if constexpr (sizeof(V) == 16) _mm_mask_storeu_epi32(to, mask, (__m128i)value);
     if constexpr (sizeof(V) == 32) _mm256_mask_storeu_epi32(to, mask, (__m256i)value);

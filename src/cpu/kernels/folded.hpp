@@ -80,18 +80,16 @@ void folded(const TileRun& given, int64_t rows, int fold_rows) {
 
     for (int64_t item = 0; item < run.steps.count; ++item) {
         V held[kDepth];
-        b.spread(
-            run.b + item * run.steps.b,
-            b_span, [&](int term, V value) __attribute__((always_inline)) { held[term] = value; });
+        b.spread(run.b + item * run.steps.b, b_span,
+                 [&](int term, V value) __attribute__((always_inline)) { held[term] = value; });
         const char* a_start = run.a + item * run.steps.a;
         char* c = run.c + item * run.steps.c;
         const auto run_fold = [&](int span, int outputs) __attribute__((always_inline)) {
             T* const out = reinterpret_cast<T*>(c);
             V sum;
-            a.spread(
-                a_start, span, [&](int term, V value) __attribute__((always_inline)) {
-                    sum = term == 0 ? value * held[0] : multiply_add(value, held[term], sum);
-                });
+            a.spread(a_start, span, [&](int term, V value) __attribute__((always_inline)) {
+                sum = term == 0 ? value * held[0] : multiply_add(value, held[term], sum);
+            });
             if (updates) [[unlikely]]
                 sum = updated(run.update, sum, [&] { return load_first(out, outputs); });
             store_first(out, outputs, sum);
@@ -115,8 +113,7 @@ FoldedKernel folded_kernel(int64_t depth, Window a, Window b) {
                    Window{kIndex / kFoldedDepth / kWindowCount}>...};
         return kKernels[(static_cast<int>(b) * kWindowCount + static_cast<int>(a)) * kFoldedDepth + depth -
                         1];
-    }
-    (std::make_integer_sequence<int, kFoldedDepth * kWindowCount * kWindowCount>{});
+    }(std::make_integer_sequence<int, kFoldedDepth * kWindowCount * kWindowCount>{});
 }
 
 }  // namespace bmm::cpu::BMM_ISA

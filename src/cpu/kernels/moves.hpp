@@ -120,10 +120,9 @@ void transpose_with(const BlockMove& given) {
         const char* from = move.from + row * move.from_row;
         char* to = move.to + row * sizeof(T);
         for (int64_t block = move.count; block > 0; --block, from += move.from_step, to += move.to_step) {
-            for_each_piece<kSide>(
-                columns, [&](int64_t column) __attribute__((always_inline)) {
-                    transpose_piece(opaque(from + column * sizeof(T)), opaque(to + column * move.to_row));
-                });
+            for_each_piece<kSide>(columns, [&](int64_t column) __attribute__((always_inline)) {
+                transpose_piece(opaque(from + column * sizeof(T)), opaque(to + column * move.to_row));
+            });
         }
     }
 }
@@ -157,17 +156,15 @@ void deinterleave(const BlockMove& given, std::integer_sequence<int, kColumn...>
     constexpr int kColumns = sizeof...(kColumn);
     const BlockMove move = given;
     for (int64_t block = 0; block < move.count; ++block) {
-        for_each_piece<kLanes<T>>(
-            move.rows, [&](int64_t row) __attribute__((always_inline)) {
-                const char* const from = move.from + block * move.from_step + row * kColumns * sizeof(T);
-                char* const to = move.to + block * move.to_step + row * sizeof(T);
-                const V read[] = {load<V>(from + kColumn * sizeof(V))...};
-                (store(to + kColumn * move.to_row,
-                       shuffle<ColumnLanes<kColumns, kColumn, true>>(
-                           shuffle<ColumnLanes<kColumns, kColumn, false>>(read[0], read[1]),
-                           read[kColumns - 1])),
-                 ...);
-            });
+        for_each_piece<kLanes<T>>(move.rows, [&](int64_t row) __attribute__((always_inline)) {
+            const char* const from = move.from + block * move.from_step + row * kColumns * sizeof(T);
+            char* const to = move.to + block * move.to_step + row * sizeof(T);
+            const V read[] = {load<V>(from + kColumn * sizeof(V))...};
+            (store(to + kColumn * move.to_row,
+                   shuffle<ColumnLanes<kColumns, kColumn, true>>(
+                       shuffle<ColumnLanes<kColumns, kColumn, false>>(read[0], read[1]), read[kColumns - 1])),
+             ...);
+        });
     }
 }
 

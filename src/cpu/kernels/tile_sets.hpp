@@ -37,14 +37,12 @@ public:
                                                Columns::kVectors,
                                                {OuterTile<Arithmetic, Columns, kRow + 1>::run...},
                                                {}};
-        }
-        (std::make_integer_sequence<int, kRows>{});
+        }(std::make_integer_sequence<int, kRows>{});
         if constexpr (std::is_same_v<Arithmetic, RealArithmetic<T>> && Columns::kVectors <= 3) {
             constexpr int kDepths = Columns::kVectors == 3 ? kWideShallowDepth : kShallowDepth;
             [&]<int... kTerm>(std::integer_sequence<int, kTerm...>) {
                 ((set_.shapes[set_.shape_count - 1].shallow[kTerm] = shallow<Columns, kTerm + 1>), ...);
-            }
-            (std::make_integer_sequence<int, kDepths>{});
+            }(std::make_integer_sequence<int, kDepths>{});
         }
     }
 
@@ -58,8 +56,7 @@ public:
         [&]<int... kRow>(std::integer_sequence<int, kRow...>) {
             set_.shapes[set_.shape_count++] = {
                 kColumns, kColumns, kRows, kColumns, {DotTile<Arithmetic, kColumns, kRow + 1>::run...}, {}};
-        }
-        (std::make_integer_sequence<int, kRows>{});
+        }(std::make_integer_sequence<int, kRows>{});
     }
 
     // Every width up to the main shape's. That fills the registers with sums, but for a row of B and a
