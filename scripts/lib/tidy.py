@@ -72,7 +72,7 @@ def tidy(source: Path, known: dict[Path, list[str]]) -> bool:
     if flags is None:
         print(f"{source}: skipped, as this machine builds nothing in its language", flush=True)
         return True
-    command = ["clang-tidy-19", "--quiet", str(source.resolve()), "--", *flags]
+    command = ["clang-tidy-22", "--quiet", str(source.resolve()), "--", *flags]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         print(done.stdout + done.stderr, flush=True)

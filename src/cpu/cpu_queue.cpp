@@ -18,8 +18,7 @@ std::shared_ptr<void> CpuQueue::allocate(size_t bytes) {
     // calloc leaves fresh pages untouched, so a large tensor costs nothing until it is used.
     void* block = std::calloc(bytes + kAlignment, 1);
     if (block == nullptr) fail(BMM_ERROR_OUT_OF_MEMORY, "the host cannot allocate {} bytes", bytes);
-    const std::shared_ptr<void> owner(block, std::free);
-    return {owner,
+    return {std::shared_ptr<void>(block, std::free),
             static_cast<char*>(block) + (kAlignment - reinterpret_cast<uintptr_t>(block) % kAlignment)};
 }
 

@@ -165,7 +165,8 @@ Estimate estimate_tiled(const Problem& problem, const DeviceProperties& device, 
     // Try the splits that fill a part of the GPU, or each multiprocessor a whole number of times.
     constexpr double kFewestSteps = 4;
     Estimate best = estimate(1);
-    for (double fill = 0.25; fill <= model.most_blocks; fill += std::min(fill, 1.0)) {
+    for (int quarters = 1; quarters <= 4 * model.most_blocks; quarters += std::min(quarters, 4)) {
+        const double fill = quarters / 4.0;
         const double wish = std::min(fill * workers(device, model) / tiles.count, tiles.steps / kFewestSteps);
         if (wish < 2) continue;
         if (const Estimate split = estimate(static_cast<int64_t>(wish)); split.seconds < best.seconds)

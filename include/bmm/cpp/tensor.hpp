@@ -97,10 +97,12 @@ public:
     }
 
     // The device address of element [0, ..., 0].
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the typed form
     T* data() const { return static_cast<T*>(AnyTensor::data()); }
 
     // ---- Views. Each shares the elements and keeps them alive. A negative axis counts from the last. ----
 
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the typed form
     Tensor view() const { return Tensor(geometry(), *this); }
 
     // Indices begin, begin + step, ... below end, on one axis.

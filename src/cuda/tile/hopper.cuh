@@ -137,8 +137,8 @@ BMM_DEVICE void wait_for_box_reads() {
 template <class Output>
 BMM_DEVICE uint32_t pack_pair(float first, float second) {
     uint32_t pair;
-    if constexpr (std::is_same_v<Output,
-                                 Half>) {  // NOLINT(bugprone-branch-clone): it does not compare the assembly
+    // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare the assembly
+    if constexpr (std::is_same_v<Output, Half>) {
         asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
     } else {
         asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));

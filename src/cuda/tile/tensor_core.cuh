@@ -15,6 +15,7 @@ namespace bmm::cuda {
 // each matrix. Transposed, it gets the 16-bit element g of rows 2 t and 2 t + 1.
 template <bool kTransposed>
 BMM_DEVICE void load_matrices(uint32_t address, uint32_t (&words)[4]) {
+    // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare the assembly
     if constexpr (kTransposed) {
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                      : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])

@@ -93,6 +93,7 @@ template <class Sum, int kCount>
 BMM_DEVICE void pin(Sum (&sums)[kCount]) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
+        // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare the assembly
         if constexpr (std::is_integral_v<Sum>) {
             asm volatile("" : "+r"(sums[i])::"memory");
         } else {

@@ -129,6 +129,7 @@ void accumulate(const Warp& warp, const Panel<float>& a, const Panel<float>& b, 
 MmaShape take_shape(Decoder& d) {
     MmaShape shape{};
     const std::string name(d.take_prefixed("m"));
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): four digits cannot overflow
     d.check(std::sscanf(name.c_str(), "m%4dn%4dk%4d", &shape.m, &shape.n, &shape.k) == 3,
             "the shape is missing");
     return shape;

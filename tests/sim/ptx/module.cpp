@@ -63,7 +63,7 @@ Module::Module(std::string ptx) : text(std::move(ptx)) {
             (word == ".shared" ? shared : globals)[variable.name] = variable;
             lexer.expect(";");
         } else if (word == ".target") {
-            target = std::atoi(lexer.rest() + std::strlen("sm_"));
+            target = static_cast<int>(std::strtol(lexer.rest() + std::strlen("sm_"), nullptr, 10));
             arch_specific = lexer.peek().ends_with('a');
             lexer.skip_line();
         } else if (word == ".version" || word == ".address_size" || word == ".file") {
