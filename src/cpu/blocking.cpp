@@ -205,8 +205,6 @@ double cycles_of(const Problem& problem, const Variant& variant, const Blocking&
 
     if (!plan.packs_b && tiles.form == Form::kOuter && problem.m > kFewRows)
         slab *= in_place_slowdown(problem, variant);
-    // The bf16 dot is as quick as a multiply-add on AMD's cores, but is reported to lose on Intel's.
-    if (tiles.extension == Extension::kBf16Dot && !variant.host->is_amd_cpu) slab *= 2.5;
     // Dot tiles read an operand that was packed for them from L2.
     if (tiles.form == Form::kDot && (plan.packs_a || plan.packs_b)) slab *= 1.08;
     if (plan.strands > 1) slab *= waits_for_b(problem, variant) ? 0.75 : 1.15;
@@ -221,6 +219,9 @@ double cycles_of(const Problem& problem, const Variant& variant, const Blocking&
         cycles += m * k * std::ceil(n / static_cast<double>(columns)) * 0.6;
     cycles = cycles * static_cast<double>(problem.reduce_count()) + (plan.strands > 1 ? 500 : 100);
     if (!tiles_can_finish(problem, variant.sum_type)) cycles += m * n * epilogue_cycles(problem, variant);
+    // The bf16 dot is as quick as a multiply-add on AMD's cores, but is reported to lose on Intel's. Packing
+    // is charged too, or its saving would choose the dot for a few rows.
+    if (tiles.extension == Extension::kBf16Dot && !variant.host->is_amd_cpu) cycles *= 2.5;
     return 500 + cycles * static_cast<double>(problem.batch_count());
 }
 

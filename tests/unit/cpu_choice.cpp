@@ -88,6 +88,20 @@ TEST_CASE("the bf16 dot is chosen on AMD's cores only") {
         choice.host.is_amd_cpu = is_amd;
         CHECK(choice.kernel(matrix(), matrix(), matrix()).ends_with("bf16") == is_amd);
     }
+    // With few rows or a strided B, packing outweighs the tiles.
+    choice.host.is_amd_cpu = false;
+    const std::initializer_list<int64_t> sizes{1, 2, 3, 9, 32, 96, 200, 512, 4000};
+    for (const int64_t m : sizes) {
+        for (const int64_t n : sizes) {
+            for (const int64_t k : sizes) {
+                for (const View& b : {view({k, n}, {}, BMM_BF16), view({k, n}, {1, k}, BMM_BF16),
+                                      view({k, n}, {2 * n, 2}, BMM_BF16)}) {
+                    INFO(m, " x ", n, " x ", k);
+                    CHECK_FALSE(choice.kernel(view({m, k}, {}, BMM_BF16), b, view({m, n})).ends_with("bf16"));
+                }
+            }
+        }
+    }
 }
 
 }  // namespace
