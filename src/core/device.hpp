@@ -31,6 +31,9 @@ public:
 
     // Zeroed in this queue's order, and aligned to 256 bytes. The deleter waits for work that may use it.
     virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+    // Uninitialised and aligned to 256 bytes, for work that this thread queues here before it drops the
+    // pointer, which does not wait. It works under capture, and is neither scratch nor the lent workspace.
+    virtual std::shared_ptr<void> temporary(size_t bytes) { return allocate(bytes); }
     // The view is not empty, and `host` holds its elements in row-major order, at any alignment.
     virtual void upload(const View& destination, const void* host) = 0;
     virtual void download(const View& source, void* host) = 0;

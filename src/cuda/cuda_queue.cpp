@@ -66,6 +66,17 @@ std::shared_ptr<void> CudaQueue::allocate(size_t bytes) {
     return storage;
 }
 
+std::shared_ptr<void> CudaQueue::temporary(size_t bytes) {
+    const Gpu::Scope scope(gpu_);
+    const Gpu::BesideCapture beside_capture;
+    void* data = nullptr;
+    if (const cudaError_t result = cudaMallocFromPoolAsync(&data, bytes, gpu_.scratch_pool, stream_))
+        check(result, fmt::format("cudaMallocFromPoolAsync of {} bytes", bytes).c_str());
+    return {data, [gpu = &gpu_, stream = stream_](void* memory) {
+                gpu->clean_up([=] { return cudaFreeAsync(memory, stream); });
+            }};
+}
+
 void CudaQueue::upload(const View& destination, const void* host) {
     transfer(destination, const_cast<void*>(host), cudaMemcpyHostToDevice);
 }

@@ -17,6 +17,7 @@ public:
     ~CudaQueue() override;
 
     std::shared_ptr<void> allocate(size_t bytes) override;
+    std::shared_ptr<void> temporary(size_t bytes) override;
     void upload(const View& destination, const void* host) override;
     void download(const View& source, void* host) override;
     void run(const Elementwise& operation) override;
