@@ -55,7 +55,7 @@ bmm_status bmm_stream_set_workspace(bmm_stream* stream, void* workspace, size_t 
         if (reinterpret_cast<uintptr_t>(workspace) % 256 != 0)
             reject("workspace is at {}, but must be aligned to 256 bytes", workspace);
         if (workspace != nullptr && context.checks_pointers)
-            context.device->check_reachable(workspace, "workspace");
+            stream->queue->check_reachable(workspace, "workspace");
         stream->queue->set_workspace(workspace, bytes);
     });
 }

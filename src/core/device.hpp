@@ -51,6 +51,19 @@ public:
     virtual void set_workspace(void* /*data*/, size_t /*bytes*/) {}
     virtual bool is_capturing() { return false; }
     virtual void* native_handle() const { return nullptr; }
+
+    // Rejects a non-null pointer, called `name` in the message, that work queued here could not reach.
+    virtual void check_reachable(const void* /*pointer*/, const char* /*name*/) {}
+};
+
+// Memory that its owner may reuse as soon as it has it back.
+class Loan {
+public:
+    // Keeps the memory until the work that is queued there, up to the loan's end, has finished.
+    virtual void use_on(Queue& queue) = 0;
+
+protected:
+    ~Loan() = default;
 };
 
 class Device {
@@ -77,7 +90,7 @@ public:
     virtual std::unique_ptr<Queue> wrap_queue(void* /*native_handle*/) { return nullptr; }
     virtual std::unique_ptr<Marker> create_marker() = 0;
 
-    // Rejects a non-null pointer, called `name` in the message, that kernels could not reach.
+    // As a queue's, for memory whose queue is not yet known.
     virtual void check_reachable(const void* /*pointer*/, const char* /*name*/) const {}
     // Waits until borrowed memory can be handed back to its owner. Never fails.
     virtual void drain() noexcept {}

@@ -155,7 +155,7 @@ const char* launch_cublas(const Problem& problem, int32_t /*pieces*/, Queue& que
     // Making a handle would break the capture, and a graph must not depend on one that other calls go on
     // using.
     if (on.is_capturing()) return "cuBLAS is not used while a stream is being captured";
-    CublasLibrary& library = CublasLibrary::get(on.cublas_path());
+    CublasLibrary& library = CublasLibrary::get(on.settings().cublas.value_or(""));
     if (const char* failure = library.failure()) return failure;
 
     const Gpu::BesideCapture beside_capture;

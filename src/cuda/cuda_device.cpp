@@ -9,9 +9,9 @@ namespace {
 
 class CudaDevice final : public Device {
 public:
-    CudaDevice(Gpu& gpu, const std::optional<std::string>& cublas)
-        : gpu_(gpu), properties_(gpu.properties), cublas_path_(cublas.value_or("")) {
-        properties_.may_use_cublas = cublas.has_value();
+    CudaDevice(Gpu& gpu, Settings settings)
+        : gpu_(gpu), properties_(gpu.properties), settings_(std::move(settings)) {
+        properties_.may_use_cublas = settings_.cublas.has_value();
     }
     ~CudaDevice() override {
         gpu_.clean_up([&] { return cudaMemPoolTrimTo(gpu_.scratch_pool, 0); });
@@ -22,10 +22,10 @@ public:
     std::span<const Kernel> kernels() const override { return kernels_; }
 
     std::unique_ptr<Queue> default_queue() override {
-        return std::make_unique<CudaQueue>(gpu_, cublas_path_, cudaStreamLegacy);
+        return std::make_unique<CudaQueue>(gpu_, settings_, cudaStreamLegacy);
     }
     std::unique_ptr<Queue> create_queue() override {
-        return std::make_unique<CudaQueue>(gpu_, cublas_path_, std::nullopt);
+        return std::make_unique<CudaQueue>(gpu_, settings_, std::nullopt);
     }
     std::unique_ptr<Marker> create_marker() override { return std::make_unique<CudaMarker>(gpu_); }
 
@@ -38,24 +38,11 @@ public:
         if (owner != gpu_.context)
             reject("cuda_stream is {}, but must be a stream of the primary context of cuda:{}", native_handle,
                    gpu_.ordinal);
-        return std::make_unique<CudaQueue>(gpu_, cublas_path_, stream);
+        return std::make_unique<CudaQueue>(gpu_, settings_, stream);
     }
 
     void check_reachable(const void* pointer, const char* name) const override {
-        const Gpu::Scope scope(gpu_);
-        cudaPointerAttributes found{};
-        const cudaError_t result = cudaPointerGetAttributes(&found, pointer);
-        if (result != cudaErrorInvalidValue) check(result, "cudaPointerGetAttributes");
-        if (result != cudaSuccess) cudaGetLastError();
-        // A peer's memory has a device pointer once access to it is enabled.
-        if (found.devicePointer == pointer) return;
-        if (found.type == cudaMemoryTypeDevice) {
-            reject("{} is at {} on cuda:{}, but must be memory that cuda:{} can reach", name, pointer,
-                   found.device, gpu_.ordinal);
-        }
-        if (!gpu_.reaches_pageable_memory)
-            reject("{} is at {} in host memory, but must be memory that cuda:{} can reach", name, pointer,
-                   gpu_.ordinal);
+        gpu_.check_reachable(pointer, name, [] { return false; });
     }
 
     // Waits as the release of libbmm's own storage does, since cudaDeviceSynchronize would break any capture.
@@ -71,7 +58,7 @@ public:
 private:
     Gpu& gpu_;
     DeviceProperties properties_;
-    std::string cublas_path_;
+    Settings settings_;
     std::span<const Kernel> kernels_ = kernel_table();
 };
 
@@ -112,11 +99,13 @@ std::vector<int> usable_ordinals() {
     return usable;
 }
 
-std::unique_ptr<Device> open_device(std::optional<int> wanted, const std::optional<std::string>& cublas) {
+std::unique_ptr<Device> open_device(std::optional<int> wanted, const std::optional<std::string>& cublas,
+                                    bool dependent_launch) {
     const int count = gpu_count();
     if (wanted && *wanted >= count)
         fail(BMM_ERROR_NO_DEVICE, "device is \"cuda:{}\", but the last GPU is cuda:{}", *wanted, count - 1);
-    return std::make_unique<CudaDevice>(wanted ? usable_gpu(*wanted) : first_usable_gpu(count), cublas);
+    return std::make_unique<CudaDevice>(wanted ? usable_gpu(*wanted) : first_usable_gpu(count),
+                                        Settings{cublas, dependent_launch});
 }
 
 }  // namespace bmm::cuda

@@ -12,8 +12,9 @@ namespace bmm::cuda {
 
 std::vector<int> usable_ordinals();
 
-// Without an ordinal, opens the first usable GPU. Fails with BMM_ERROR_NO_DEVICE and the reason. `cublas` is
-// the library to load on first need: empty for the default one, or nothing for none.
-std::unique_ptr<Device> open_device(std::optional<int> ordinal, const std::optional<std::string>& cublas);
+// Without an ordinal, opens the first usable GPU. Fails with BMM_ERROR_NO_DEVICE and the reason. The other
+// arguments are the fields of Settings.
+std::unique_ptr<Device> open_device(std::optional<int> ordinal, const std::optional<std::string>& cublas,
+                                    bool dependent_launch = true);
 
 }  // namespace bmm::cuda

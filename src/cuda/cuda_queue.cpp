@@ -40,8 +40,8 @@ bool has_faulted(cudaStream_t stream) {
 
 }  // namespace
 
-CudaQueue::CudaQueue(Gpu& gpu, const std::string& cublas_path, std::optional<cudaStream_t> stream)
-    : gpu_(gpu), cublas_path_(cublas_path), notifier_(std::make_shared<Notifier>()), owns_stream_(!stream) {
+CudaQueue::CudaQueue(Gpu& gpu, const Settings& settings, std::optional<cudaStream_t> stream)
+    : gpu_(gpu), settings_(settings), notifier_(std::make_shared<Notifier>()), owns_stream_(!stream) {
     if (stream) {
         stream_ = *stream;
         return;
@@ -190,6 +190,10 @@ bool CudaQueue::is_capturing() {
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     check(cudaStreamIsCapturing(stream_, &status), "cudaStreamIsCapturing");
     return status != cudaStreamCaptureStatusNone;
+}
+
+void CudaQueue::check_reachable(const void* pointer, const char* name) {
+    gpu_.check_reachable(pointer, name, [&] { return is_capturing(); });
 }
 
 CudaMarker::CudaMarker(Gpu& gpu, unsigned flags) : gpu_(gpu) {

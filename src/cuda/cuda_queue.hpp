@@ -7,13 +7,14 @@
 #include "cuda/gpu.hpp"
 #include "cuda/launch.hpp"
 #include "cuda/notifier.hpp"
+#include "cuda/settings.hpp"
 
 namespace bmm::cuda {
 
 class CudaQueue final : public Queue {
 public:
-    // Borrows `stream`, or without one makes its own. `cublas_path` is the device's.
-    CudaQueue(Gpu& gpu, const std::string& cublas_path, std::optional<cudaStream_t> stream);
+    // Borrows `stream`, or without one makes its own. The settings are the device's.
+    CudaQueue(Gpu& gpu, const Settings& settings, std::optional<cudaStream_t> stream);
     ~CudaQueue() override;
 
     std::shared_ptr<void> allocate(size_t bytes) override;
@@ -28,10 +29,11 @@ public:
     void set_workspace(void* data, size_t bytes) override;
     bool is_capturing() override;
     void* native_handle() const override { return stream_; }
+    void check_reachable(const void* pointer, const char* name) override;
 
     Gpu& gpu() const { return gpu_; }
     cudaStream_t stream() const { return stream_; }
-    const std::string& cublas_path() const { return cublas_path_; }
+    const Settings& settings() const { return settings_; }
 
 private:
     friend class Scratch;
@@ -40,7 +42,7 @@ private:
     void run_range(const Elementwise& operation, int64_t first, int64_t count);
 
     Gpu& gpu_;
-    const std::string& cublas_path_;
+    const Settings& settings_;
     std::shared_ptr<Notifier> notifier_;
     cudaStream_t stream_ = nullptr;
     bool owns_stream_;

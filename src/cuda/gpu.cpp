@@ -176,6 +176,28 @@ void Gpu::set_up() {
     check(result, "cudaMemPoolSetAttribute");
 }
 
+bool Gpu::is_unknown(const void* pointer, const char* name) const {
+    const Scope scope(*this);
+    cudaPointerAttributes found{};
+    const cudaError_t result = cudaPointerGetAttributes(&found, pointer);
+    if (result != cudaErrorInvalidValue) check(result, "cudaPointerGetAttributes");
+    if (result != cudaSuccess) cudaGetLastError();
+    // A peer's memory has a device pointer once access to it is enabled.
+    if (found.devicePointer == pointer) return false;
+    if (found.type == cudaMemoryTypeDevice) {
+        reject("{} is at {} on cuda:{}, but must be memory that cuda:{} can reach", name, pointer,
+               found.device, ordinal);
+    }
+    return !reaches_pageable_memory;
+}
+
+void Gpu::reject_unknown(const void* pointer, const char* name) const {
+    reject(
+        "{} is at {} in host memory, or in memory that CUDA does not know, but must be memory that cuda:{} "
+        "can reach; if it is, turn off the context's pointer_checks",
+        name, pointer, ordinal);
+}
+
 void Gpu::allow_shared_bytes(const void* kernel, int bytes) {
     const std::lock_guard lock(mutex_);
     if (std::ranges::find(enlarged_kernels_, kernel) != enlarged_kernels_.end()) return;

@@ -14,7 +14,7 @@ void launch(Queue& queue, const Grid& grid, const void* parameter) {
     cudaLaunchAttribute attributes[2]{};
     unsigned count = 0;
     // Only code for sm_90 or later has wait_for_earlier_kernels().
-    if (on.gpu().properties.code_architecture >= 90) {
+    if (on.gpu().properties.code_architecture >= 90 && on.settings().dependent_launch) {
         attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
         attributes[count++].val.programmaticStreamSerializationAllowed = 1;
     }

@@ -9,7 +9,7 @@ std::vector<int> usable_ordinals() {
 }
 
 std::unique_ptr<Device> open_device(std::optional<int> /*ordinal*/,
-                                    const std::optional<std::string>& /*cublas*/) {
+                                    const std::optional<std::string>& /*cublas*/, bool /*dependent_launch*/) {
     throw Error(BMM_ERROR_NO_DEVICE,
                 "device is a CUDA GPU, but this libbmm was built without the CUDA toolkit");
 }

@@ -52,4 +52,10 @@ struct bmm_tensor {
     bmm::Span storage;            // what views may reach, in elements from view.data
     std::shared_ptr<void> owner;  // null for the caller's memory
     bool is_read_only;
+    bmm::Loan* loan = nullptr;  // the owner, if the storage is borrowed and work on it is asynchronous
+
+    // Every call that queues work on the tensor says so first.
+    void use_on(const bmm_stream& stream) const {
+        if (loan != nullptr) loan->use_on(*stream.queue);
+    }
 };
