@@ -2,13 +2,25 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 namespace bmm::cpu {
 
 constexpr size_t kScratchBytes = size_t{6} << 20;
 
-// kScratchBytes of page-aligned memory, mapped on the thread's first call and unmapped when it exits. Only
-// the pages that get used are resident. Throws std::bad_alloc, but never on a pool's worker.
+struct UnmapScratch {
+    void operator()(void* buffer) const;
+};
+using Scratch = std::unique_ptr<void, UnmapScratch>;
+
+// kScratchBytes of page-aligned memory. Only the pages that get used are resident. Throws std::bad_alloc.
+Scratch map_scratch();
+
+// For a thread that has none yet. Returns false, and leaves `scratch` as it is, if memory is short.
+bool give_to_this_thread(Scratch& scratch);
+
+// This thread's buffer, mapped on its first call and unmapped when it exits. Throws std::bad_alloc, but never
+// on a pool's worker.
 char* thread_scratch();
 
 constexpr size_t kStackScratchBytes = 32 << 10;
