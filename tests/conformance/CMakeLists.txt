@@ -42,7 +42,8 @@ if(NOT BMM_WITH_CUDA)
     return()
 endif()
 
-add_executable(bmm-conformance-cuda cuda_test.cpp cuda_capture_test.cpp)
+file(GLOB cuda_test_sources CONFIGURE_DEPENDS cuda_*test.cpp)
+add_executable(bmm-conformance-cuda ${cuda_test_sources})
 target_link_libraries(bmm-conformance-cuda PRIVATE bmm_conformance_harness CUDA::cudart)
 
 add_test(NAME conformance.gpu COMMAND bmm-conformance --test-suite-exclude=smoke)
