@@ -1,6 +1,7 @@
 find_package(doctest REQUIRED)
-add_library(bmm_test_main STATIC main.cpp)
+add_library(bmm_test_main STATIC runner/main.cpp)
 target_link_libraries(bmm_test_main PUBLIC doctest::doctest)
+target_include_directories(bmm_test_main PUBLIC runner)
 target_compile_options(bmm_test_main PRIVATE -O0)
 
 option(BMM_SIMULATOR "Run the CUDA kernels in the simulator, if zstd is installed" ON)
@@ -19,6 +20,7 @@ if(BMM_WITH_CUDA AND BMM_SIMULATOR)
     endif()
 endif()
 
+add_subdirectory(runner)
 add_subdirectory(abi)
 add_subdirectory(unit)
 add_subdirectory(conformance)

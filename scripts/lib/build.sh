@@ -29,8 +29,3 @@ configure() {
 build() {
     cmake --build "$@" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }
-
-# run_tests FOLDER [options of ctest]
-run_tests() {
-    ctest --parallel "${CTEST_PARALLEL_LEVEL:-$(nproc)}" --output-on-failure --no-tests=error --test-dir "$@"
-}

@@ -1,5 +1,4 @@
 // Life inside someone else's process: threads, fork, exit and dlclose.
-#include <dlfcn.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -27,17 +26,6 @@ bool succeeds_after_fork(const std::function<bool()>& work) {
     }
     int status = -1;
     return waitpid(child, &status, 0) == child && status == 0;
-}
-
-// Sanitizers hold on to freed memory, and cannot follow threads through a fork.
-bool is_sanitized() {
-    return dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") != nullptr;
-}
-
-int64_t peak_kilobytes() {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss;
 }
 
 // Holds up whichever threads touch a protected page, until told to let them go on.

@@ -1,7 +1,9 @@
-// The test process's own files and threads.
+// The test process's own files, memory and threads.
 #pragma once
 
+#include <dlfcn.h>
 #include <doctest/doctest.h>
+#include <sys/resource.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -34,6 +36,17 @@ inline std::string text_of(const std::string& path) {
     std::ostringstream text;
     text << std::ifstream(path).rdbuf();
     return text.str();
+}
+
+// Sanitizers hold on to freed memory, and cannot follow threads through a fork.
+inline bool is_sanitized() {
+    return dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") != nullptr;
+}
+
+inline int64_t peak_kilobytes() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
 }
 
 inline int64_t thread_count() {

@@ -1,4 +1,4 @@
-// Skips, status checks and child processes.
+// Status checks and child processes.
 #include "harness/test.hpp"
 
 #include <dlfcn.h>
@@ -27,10 +27,6 @@ void say(const std::string& line) {
 }
 
 }  // namespace
-
-void skip(const std::string& reason) {
-    say("SKIPPED: " + std::string(running_test()) + ": " + reason);
-}
 
 doctest::skip unless_one_kernel() {
     return {!setting("BMM_TEST_KERNEL").empty()};
@@ -131,11 +127,12 @@ bool in_fresh_process() {
     const Environment child(kChildVariable, "1"), chosen("BMM_TEST_DEVICES", names.c_str());
     const Finished finished = run_program({"/proc/self/exe", "--minimal", "--test-case=" + filter});
 
+    const std::string skipped = "SKIPPED: " + std::string(running_test()) + ": ";
     std::string printed;
     std::istringstream lines(finished.output);
     for (std::string line; std::getline(lines, line);) {
-        if (line.starts_with("SKIPPED: ")) {
-            say(line);
+        if (line.starts_with(skipped)) {
+            skip(line.substr(skipped.size()));
         } else {
             printed += (printed.empty() ? "" : "\n") + line;
         }

@@ -4,11 +4,11 @@
 #include <doctest/doctest.h>
 
 #include "harness/product.hpp"
+#include "skip.hpp"
 
 namespace conformance {
 
-// Says that the running test, or a part of it, cannot run here.
-void skip(const std::string& reason);
+using runner::skip;
 
 // Decorates each suite that BMM_TEST_KERNEL leaves out.
 doctest::skip unless_one_kernel();

@@ -1,3 +1,0 @@
-// The entry point of every test program.
-#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
-#include <doctest/doctest.h>
