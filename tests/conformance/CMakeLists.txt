@@ -57,10 +57,14 @@ endif()
 
 set(coverage ${CMAKE_CURRENT_BINARY_DIR}/coverage)
 
-# Runs COMMAND on the simulated `gpu`, with the variables in ENVIRONMENT.
+# Runs COMMAND on the simulated `gpu`, with the variables in ENVIRONMENT. Each test has its own schedule of warps.
+set(schedule_seed 0)
 function(bmm_simulated_test gpu part)
     cmake_parse_arguments(PARSE_ARGV 2 test "" "" "ENVIRONMENT;COMMAND")
-    list(APPEND test_ENVIRONMENT BMM_TEST_DEVICES=cuda:0 BMM_SIM_GPU=${gpu} BMM_SIM_COVERAGE=${coverage})
+    math(EXPR schedule_seed "${schedule_seed} + 1")
+    set(schedule_seed ${schedule_seed} PARENT_SCOPE)
+    list(APPEND test_ENVIRONMENT
+        BMM_TEST_DEVICES=cuda:0 BMM_SIM_GPU=${gpu} BMM_SIM_SEED=${schedule_seed} BMM_SIM_COVERAGE=${coverage})
     add_test(NAME conformance.${gpu}.${part} COMMAND ${test_COMMAND})
     set_tests_properties(conformance.${gpu}.${part} PROPERTIES
         LABELS sim
@@ -100,6 +104,9 @@ if(sm_90 IN_LIST gpus)
     set(gpu sm_90)
 endif()
 bmm_simulated_test(${gpu} api COMMAND bmm-conformance --test-suite-exclude=kernels,products)
+foreach(round 1 2 3)
+    bmm_simulated_test(${gpu} schedule${round} ENVIRONMENT BMM_SIM_SMS=${round} COMMAND bmm-conformance --test-suite=smoke)
+endforeach()
 bmm_simulated_test(${gpu} cuda COMMAND bmm-conformance-cuda)
 
 add_library(bmm_profiler MODULE programs/profiler.c)

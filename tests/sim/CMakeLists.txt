@@ -27,7 +27,7 @@ endfunction()
 bmm_sim_part(bmm_sim_decoder -O1
     fault.cpp ptx/decoder.cpp ptx/lexer.cpp ptx/module.cpp ptx/operands.cpp ptx/registers.cpp ptx/syntax.cpp)
 bmm_sim_part(bmm_sim_machine -O3
-    machine/access.cpp machine/launch.cpp machine/memory.cpp machine/warp.cpp
+    machine/access.cpp machine/launch.cpp machine/memory.cpp machine/ordering.cpp machine/warp.cpp
     instructions/atomic.cpp instructions/barrier.cpp instructions/bulk.cpp instructions/compare.cpp
     instructions/control.cpp instructions/convert.cpp instructions/copy.cpp instructions/exchange.cpp
     instructions/float.cpp instructions/integer.cpp instructions/mbarrier.cpp instructions/memory.cpp

@@ -32,6 +32,7 @@ typedef struct bmm_sim_launch {
     uint64_t load_bytes, load_sectors;   /* global: bytes that threads asked for, 32-byte sectors moved */
     uint64_t store_bytes, store_sectors; /* likewise */
     uint64_t bank_conflicts;             /* extra passes through shared memory */
+    int starts_early;                    /* 1 if it may start before the kernel ahead of it has finished */
 } bmm_sim_launch;
 
 /* Describes the kernel that ran last. Returns 0 if none has. */

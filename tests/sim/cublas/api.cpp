@@ -15,6 +15,7 @@ struct cublasContext {
     uint64_t workspace = 0;
     size_t workspace_bytes = 0;
     unsigned math = CUBLAS_DEFAULT_MATH;
+    bool was_told_tf32 = false;  // by the environment, when it was made
 };
 
 namespace {
@@ -22,6 +23,12 @@ namespace {
 std::set<cublasHandle_t>& live_handles() {
     static auto& handles = *new std::set<cublasHandle_t>;
     return handles;
+}
+
+// The manual defines only 0. Other values are reported to turn true f32 into TF32.
+bool environment_forces_tf32() {
+    const char* const value = std::getenv("NVIDIA_TF32_OVERRIDE");
+    return value != nullptr && std::strcmp(value, "0") != 0;
 }
 
 // A failure of the runtime becomes `otherwise`.
@@ -150,7 +157,8 @@ Product check_product(const cublasContext& handle, Request& r) {
     InputRounding rounding = InputRounding::kNone;
     const unsigned math = handle.math & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
     if ((r.a.type == CUDA_R_32F || r.a.type == CUDA_C_32F) && r.compute != CUBLAS_COMPUTE_32F_PEDANTIC) {
-        const bool tf32 = r.compute == CUBLAS_COMPUTE_32F_FAST_TF32 || math == CUBLAS_TF32_TENSOR_OP_MATH;
+        const bool tf32 = r.compute == CUBLAS_COMPUTE_32F_FAST_TF32 || math == CUBLAS_TF32_TENSOR_OP_MATH ||
+                          handle.was_told_tf32 || environment_forces_tf32();
         if (tf32 && settings().gpu.arch >= 80) rounding = InputRounding::kTf32;
         if (r.algorithm >= CUBLAS_GEMM_DEFAULT_TENSOR_OP && r.algorithm <= CUBLAS_GEMM_ALGO15_TENSOR_OP)
             rounding = InputRounding::kHalf;
@@ -230,6 +238,7 @@ cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
     return blas(__func__, kOrdinary, CUBLAS_STATUS_NOT_INITIALIZED, [&] {
         forbid_during_capture();
         *handle = *live_handles().insert(new cublasContext{current_device()}).first;
+        (*handle)->was_told_tf32 = environment_forces_tf32();
         ++runtime().usage.live_cublas_handles;
     });
 }
@@ -256,8 +265,9 @@ cublasStatus_t cublasGetVersion_v2(cublasHandle_t, int* version) {
 }
 
 cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
-    return change_handle(__func__, handle,
-                         [&](cublasContext& state) { state = {state.device, stream, 0, 0, state.math}; });
+    return change_handle(__func__, handle, [&](cublasContext& state) {
+        state = {state.device, stream, 0, 0, state.math, state.was_told_tf32};
+    });
 }
 
 cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, size_t bytes) {

@@ -6,6 +6,17 @@ namespace {
 
 enum Role : uint8_t { kSync, kArrive, kCount, kAll, kAny };
 
+void order_participants(Block& block, Barrier& barrier) {
+    const int64_t everyone = barrier.expected == 0 ? block.live_warps : std::ssize(block.warps);
+    if (std::popcount(barrier.waiting_warps) == everyone) {
+        block.synced_at = ++block.cluster->clock;
+        // That says it all, unless another block has to hear of it.
+        if (block.cluster->blocks.size() == 1) return;
+    }
+    for (const int index : EachLane{barrier.waiting_warps})
+        acquire(block.warps[index], kAllLanes, barrier.released);
+}
+
 void complete_if_full(Block& block, Barrier& barrier) {
     if (barrier.arrived == 0 ||
         barrier.arrived < (barrier.expected != 0 ? barrier.expected : block.live_warps))
@@ -19,10 +30,10 @@ void complete_if_full(Block& block, Barrier& barrier) {
             warp->set_predicate(instruction->op[3], verdict ? kAllLanes : 0, lanes);
         }
     }
+    order_participants(block, barrier);
     const uint32_t next = barrier.generation + 1;
     barrier = {};
     barrier.generation = next;
-    block.synchronised();
 }
 
 // Operands: the barrier, its thread count or 0, and for a reduction the vote and the result. Hardware counts
@@ -56,19 +67,29 @@ void meet_block(Warp& warp, const Instruction& instruction, Mask mask) {
     if ((warp.alive & ~warp.sync.at_barrier) != 0) return;
     warp.sync.at_barrier = 0;
     ++barrier.arrived;
+    release(warp, kAllLanes, barrier.released);
+    if (role != kArrive) barrier.waiting_warps |= 1U << warp.index;
     complete_if_full(block, barrier);
 }
 
-void meet_warp(Warp& warp, const Instruction&, Mask) {
-    warp.sync.synced_at = ++warp.block->clock;
+void meet_warp(Warp& warp, const Instruction& instruction, Mask mask) {
+    while (mask != 0) {
+        const int lane = std::countr_zero(mask);
+        const Mask members = warp.lanes<Mask>(instruction.op[0])[lane] | Mask{1} << lane;
+        exchange_knowledge(warp, members);
+        mask &= ~members;
+    }
 }
 
 void complete_if_full(Cluster& cluster) {
     for (const Warp* warp : cluster.warps) {
         if ((warp->alive & ~warp->sync.at_cluster_barrier) != 0) return;
     }
-    for (Warp* warp : cluster.warps) warp->sync.at_cluster_barrier = 0;
-    for (Block& block : cluster.blocks) block.synchronised();
+    cluster.barrier.completed = cluster.barrier.released;
+    for (Warp* warp : cluster.warps) {
+        acquire(*warp, warp->sync.awaiting_cluster, cluster.barrier.completed);
+        warp->sync.at_cluster_barrier = warp->sync.awaiting_cluster = 0;
+    }
     ++cluster.barrier_generation;
 }
 
@@ -78,11 +99,15 @@ void arrive_at_cluster(Warp& warp, const Instruction&, Mask mask) {
              "a second arrival at the cluster's barrier without a wait");
     }
     warp.sync.at_cluster_barrier |= mask;
+    release(warp, mask, warp.block->cluster->barrier.released);
     complete_if_full(*warp.block->cluster);
 }
 
 void wait_for_cluster(Warp& warp, const Instruction&, Mask mask) {
-    if ((warp.sync.at_cluster_barrier & mask) != 0) warp.block_on(warp.block->cluster->barrier_generation);
+    const Cluster& cluster = *warp.block->cluster;
+    if ((warp.sync.at_cluster_barrier & mask) == 0) return acquire(warp, mask, cluster.barrier.completed);
+    warp.sync.awaiting_cluster |= mask;
+    warp.block_on(cluster.barrier_generation);
 }
 
 void decode_cluster_barrier(Decoder& d) {
@@ -116,27 +141,20 @@ void decode_barrier(Decoder& d) {
     instruction.meets_anywhere = !aligned;
 }
 
-// Memory is sequentially consistent here, so a fence only informs the race check.
-void fence_memory(Warp& warp, const Instruction&, Mask) {
-    warp.block->synchronised();
+void fence_proxy(Warp& warp, const Instruction&, Mask mask) {
+    const uint32_t now = ++warp.block->cluster->clock;
+    for (const int lane : EachLane{mask}) warp.sync.proxy_fenced_at[lane] = now;
 }
 
-void fence_proxy(Warp& warp, const Instruction&, Mask) {
-    warp.sync.proxy_fenced_at = ++warp.block->clock;
-}
-
+// Memory is sequentially consistent here, and a fence alone orders no two threads.
 void decode_fence(Decoder& d) {
-    const bool proxy = d.take("proxy"), asynchronous = d.take("async"),
-               initialisation = d.take("mbarrier_init");
+    d.take("proxy");
+    const bool asynchronous = d.take("async"), initialisation = d.take("mbarrier_init");
     if (asynchronous || initialisation || d.take("tensormap::generic")) d.require_target(90);
     const Space space = d.take_space();
     take_ordering(d);
     d.ignore({"sc", "gl"});
-    if (asynchronous && space != Space::kGlobal) {
-        d.emit(fence_proxy, {});
-    } else {
-        d.emit(proxy || initialisation ? do_nothing : fence_memory, {});
-    }
+    d.emit(asynchronous && space != Space::kGlobal ? fence_proxy : do_nothing, {});
 }
 
 // Shared memory goes to another block at once, so nothing may still be using it.

@@ -46,11 +46,11 @@ void issue(Warp& warp, const Instruction& instruction, Mask mask) {
 
 // What lands counts as its thread's own write, so others need a barrier to read it.
 template <int kBytes>
-void land_lanes(Warp& warp, const AsyncCopy& copy, Mask lanes) {
+void land_lanes(Warp& warp, const AsyncCopy& copy, Mask lanes, uint32_t time) {
     uint8_t* const shared = warp.block->shared.data();
     uint32_t* const written_at = warp.block->written_at.data();
-    uint16_t* const written_by = warp.block->written_by.data();
-    const uint32_t clock = warp.block->clock, first_thread = warp.thread(0);
+    Writer* const written_by = warp.block->written_by.data();
+    const Writer first_writer = warp.first_writer;
     for (const int lane : EachLane{lanes}) {
         const size_t address = copy.destinations[lane], given = copy.source_bytes[lane];
         if (given == kBytes) {
@@ -59,20 +59,20 @@ void land_lanes(Warp& warp, const AsyncCopy& copy, Mask lanes) {
             std::memset(shared + address, 0, kBytes);
             if (given != 0) std::memcpy(shared + address, copy.sources[lane], given);
         }
-        std::fill_n(written_at + address / 4, kBytes / 4, clock);
-        std::fill_n(written_by + address / 4, kBytes / 4, first_thread + lane);
+        std::fill_n(written_at + address / 4, kBytes / 4, time);
+        std::fill_n(written_by + address / 4, kBytes / 4, first_writer + lane);
     }
 }
 
 // `due` gives the lanes of a copy that must land.
 template <class Due>
-void land(Warp& warp, Due due) {
+void land(Warp& warp, uint32_t time, Due due) {
     for (AsyncCopy& copy : warp.copies) {
         const Mask lanes = copy.lanes & due(copy);
         if (lanes == 0) continue;
         (copy.bytes == 16  ? land_lanes<16>
          : copy.bytes == 8 ? land_lanes<8>
-                           : land_lanes<4>)(warp, copy, lanes);
+                           : land_lanes<4>)(warp, copy, lanes, time);
         copy.lanes &= ~lanes;
     }
     std::erase_if(warp.copies, [](const AsyncCopy& copy) { return copy.lanes == 0; });
@@ -84,11 +84,19 @@ void commit(Warp& warp, const Instruction&, Mask mask) {
 
 void wait(Warp& warp, const Instruction& instruction, Mask mask) {
     const auto newest_kept = instruction.options<uint32_t>();
-    land(warp, [&](const AsyncCopy& copy) {
+    const auto due = [&](const AsyncCopy& copy) {
         return mask & lanes_where([&](int lane) {
                    return copy.groups[lane] + newest_kept < warp.sync.copy_groups[lane];
                });
-    });
+    };
+    // An mbarrier that was promised these copies still publishes them.
+    for (const Transfer& arrival : warp.block->transfers) {
+        if (arrival.copier != &warp) continue;
+        land(warp, arrival.issued_at, [&](const AsyncCopy& copy) {
+            return copy.serial < arrival.serial ? arrival.lanes & due(copy) : 0;
+        });
+    }
+    land(warp, warp.block->cluster->clock, due);
 }
 
 void arrive_when_landed(Warp& warp, const Instruction& instruction, Mask mask) {
@@ -139,8 +147,8 @@ void decode_copy(Decoder& d) {
 
 }  // namespace
 
-void land_copies_before(Warp& warp, Mask lanes, uint32_t serial) {
-    land(warp, [=](const AsyncCopy& copy) { return copy.serial < serial ? lanes : 0; });
+void land_copies_before(Warp& warp, Mask lanes, uint32_t serial, uint32_t time) {
+    land(warp, time, [=](const AsyncCopy& copy) { return copy.serial < serial ? lanes : 0; });
 }
 
 void add_copy_rules(Rules& rules) {

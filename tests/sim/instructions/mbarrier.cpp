@@ -24,6 +24,10 @@ Mbarrier& open(const SharedPlace& place, int lane) {
     return barrier;
 }
 
+Signal& signal_of(const SharedPlace& place) {
+    return place.block->cluster->signals[place.host()];
+}
+
 [[noreturn]] void fail_on(const SharedPlace& place, int lane, const char* what) {
     fail(FaultCode::kLaunchFailure, lane, "%s\n  %s", what,
          describe_mbarrier(*place.block, place.address).c_str());
@@ -39,14 +43,27 @@ void complete_if_due(const SharedPlace& place, int lane) {
         fail_on(place, lane, "wrong byte count: more bytes were sent to an mbarrier than it expects");
     barrier.pending = barrier.expected;
     barrier.parity ^= 1;
+    Signal& signal = signal_of(place);
+    signal.completed = signal.released;
 }
 
 void arrive(const SharedPlace& place, int lane, uint32_t count) {
     Mbarrier& barrier = open(place, lane);
     if (count > barrier.pending) fail_on(place, lane, "more arrivals than the mbarrier's phase expects");
     barrier.pending -= count;
-    place.block->synchronised();
     complete_if_due(place, lane);
+}
+
+// Only those who wait on the mbarrier, or hear from one who has, may read the bytes.
+void land_bytes(const SharedPlace& place, const Transfer& transfer) {
+    Block& block = *place.block;
+    Signal& signal = signal_of(place);
+    if (signal.copier == 0) signal.copier = block.cluster->writers++;
+    std::memcpy(&block.shared[transfer.destination], transfer.data.data(), transfer.data.size());
+    const size_t first = transfer.destination / 4, words = transfer.data.size() / 4;
+    std::fill_n(&block.written_at[first], words, block.cluster->clock);
+    std::fill_n(&block.written_by[first], words, signal.copier);
+    signal.released.learn(signal.copier, ++block.cluster->clock);
 }
 
 // Bytes land only after the last arrival, since the phase could not end sooner.
@@ -63,11 +80,11 @@ void land_transfers(const SharedPlace& place, int lane, Grid& grid) {
         block.transfers.erase(next);
         grid.progressed = true;
         if (transfer.copier != nullptr) {
-            land_copies_before(*transfer.copier, transfer.lanes, transfer.serial);
+            land_copies_before(*transfer.copier, transfer.lanes, transfer.serial, transfer.issued_at);
+            signal_of(place).released.learn(transfer.released);
             arrive(place, lane, 1);
         } else {
-            std::memcpy(&block.shared[transfer.destination], transfer.data.data(), transfer.data.size());
-            std::fill_n(&block.written_at[transfer.destination / 4], transfer.data.size() / 4, 0);
+            land_bytes(place, transfer);
             open(place, lane).bytes -= static_cast<int64_t>(transfer.data.size());
             complete_if_due(place, lane);
         }
@@ -95,6 +112,7 @@ void update(Warp& warp, const Instruction& instruction, Mask mask) {
         }
         if (action == kInitialise) {
             *reinterpret_cast<Mbarrier*>(place.host()) = {0, count, count, 0, 0};
+            signal_of(place) = {{}, {}, signal_of(place).copier};
             continue;
         }
         Mbarrier& barrier = open(place, lane);
@@ -103,6 +121,7 @@ void update(Warp& warp, const Instruction& instruction, Mask mask) {
         if (action == kComplete) complete_if_due(place, lane);
         if (action == kArrive || action == kArriveAndDrop) {
             if (action == kArriveAndDrop) barrier.expected -= count;
+            release(warp, Mask{1} << lane, signal_of(place).released);
             arrive(place, lane, count);
         }
         if (action == kInvalidate) barrier.invalid = 1;
@@ -126,6 +145,7 @@ void wait(Warp& warp, const Instruction& instruction, Mask mask) {
         if (!ended()) land_transfers(place, lane, *warp.grid);
         if (ended()) {
             done |= alike;
+            acquire(warp, alike & mask, signal_of(place).completed);
         } else {
             warp.sync.polled_mbarrier = place.address;
             warp.yield();
@@ -175,7 +195,10 @@ void send_to_shared(int lane, const SharedPlace& destination, const SharedPlace&
 void arrive_after_copies(Warp& warp, int lane, uint32_t address, bool counted_already) {
     const SharedPlace place = find_shared(warp, lane, address, 8, 8, Space::kShared);
     open(place, lane).pending += counted_already ? 0 : 1;
-    warp.block->transfers.push_back({place.address, 0, {}, &warp, Mask{1} << lane, warp.sync.copy_serial});
+    Transfer arrival{
+        place.address, 0, {}, &warp, Mask{1} << lane, warp.sync.copy_serial, warp.block->cluster->clock};
+    release(warp, arrival.lanes, arrival.released);
+    warp.block->transfers.push_back(std::move(arrival));
 }
 
 std::string describe_mbarrier(const Block& block, uint32_t address) {

@@ -51,8 +51,8 @@ void run_if_accumulators_ready(Warp& warp, const Instruction& instruction, Mask 
 
 // Lanes exit, which may complete barriers or abandon asynchronous work.
 void retire_lanes(Warp& warp, Mask lanes);
-// Lands these lanes' cp.async copies that were issued before `serial`.
-void land_copies_before(Warp& warp, Mask lanes, uint32_t serial);
+// Lands these lanes' cp.async copies that were issued before `serial`, as writes made at `time`.
+void land_copies_before(Warp& warp, Mask lanes, uint32_t serial, uint32_t time);
 // Sends bytes that will land in shared memory when someone waits on the mbarrier there.
 void send_to_shared(int lane, const SharedPlace& destination, const SharedPlace& mbarrier,
                     std::vector<uint8_t> data);

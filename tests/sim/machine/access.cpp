@@ -49,23 +49,35 @@ void check_alignment(int lane, uint64_t address, size_t alignment) {
          address - kSharedStart);
 }
 
+// The thread of the block that is this writer, or -1 for a bulk copy.
+int thread_of(const Block& block, Writer writer) {
+    const int thread = writer - block.warps[0].first_writer;
+    return thread < std::ssize(block.warps) * kLanes ? thread : -1;
+}
+
 // Words are the unit of record, so a narrower read cannot be told from one of its neighbour's bytes.
 void check_shared_read(const Warp& warp, int lane, uint32_t address, size_t bytes) {
     const Block& block = *warp.block;
     const uint32_t time = block.written_at[address / 4];
     if (time == Block::kInFlight) fail_in_flight(lane, address);
-    const int writer = block.written_by[address / 4];
-    if (time < block.synced_at || bytes < 4 || writer == warp.thread(lane)) return;
-    if (writer / kLanes == warp.index && time < warp.sync.synced_at) return;
+    const Writer writer = block.written_by[address / 4];
+    if (time < block.synced_at || bytes < 4 || writer == warp.writer(lane)) return;
+    if (knowledge_of(warp, lane).covers(writer, time)) return;
+    const int thread = thread_of(block, writer);
+    if (thread < 0) {
+        fail(FaultCode::kLaunchFailure, lane,
+             "race: a bulk copy wrote shared byte %u, and this thread has not waited for it",
+             address - kSharedStart);
+    }
     fail(FaultCode::kLaunchFailure, lane,
-         "race: thread %d wrote shared byte %u, and no barrier lies between that and this read", writer,
+         "race: thread %d wrote shared byte %u, and no barrier lies between that and this read", thread,
          address - kSharedStart);
 }
 
 void record_shared(Warp& warp, Mask mask, const uint32_t* addresses, Access access) {
     Block& block = *warp.block;
     uint32_t* const written_at = block.written_at.data();
-    if (access.ordered) return block.synchronised();
+    if (access.ordered) return;
     uint32_t latest = 0;
     for (int lane = 0; lane < kLanes; ++lane) latest = std::max(latest, written_at[addresses[lane] / 4]);
     if (access.writes ? latest == Block::kInFlight : latest >= block.synced_at) {
@@ -73,12 +85,12 @@ void record_shared(Warp& warp, Mask mask, const uint32_t* addresses, Access acce
             check_shared_read(warp, lane, addresses[lane], access.writes ? 0 : access.bytes);
     }
     if (!access.writes) return;
-    uint16_t* const written_by = block.written_by.data();
-    const uint32_t clock = block.clock, first_thread = warp.thread(0);
+    Writer* const written_by = block.written_by.data();
+    const uint32_t clock = block.cluster->clock, first_writer = warp.first_writer;
     for (uint32_t word = 0; 4 * word < access.bytes; ++word) {
         for (const int lane : EachLane{mask}) {
             written_at[addresses[lane] / 4 + word] = clock;
-            written_by[addresses[lane] / 4 + word] = first_thread + lane;
+            written_by[addresses[lane] / 4 + word] = first_writer + lane;
         }
     }
 }
@@ -256,7 +268,8 @@ void own_shared_addresses(Warp& warp, Mask mask, Operand base, int64_t offset, i
     for (const int lane : EachLane{~mask}) addresses[lane] = addresses[std::countr_zero(mask)];
 }
 
-void locate(Warp& warp, Mask mask, Operand base, int64_t offset, Access access, Pointers& pointers) {
+static void locate_in_any_space(Warp& warp, Mask mask, Operand base, int64_t offset, Access access,
+                                Pointers& pointers) {
     alignas(32) uint32_t shared[kLanes];
     if (access.space == Space::kShared) {
         own_shared_addresses(warp, mask, base, offset, access.bytes, shared);
@@ -292,6 +305,16 @@ void locate(Warp& warp, Mask mask, Operand base, int64_t offset, Access access, 
     for (int lane = 0; lane < kLanes; ++lane) pointers.at[lane] = host + (lane - first) * pitch;
 }
 
+void locate(Warp& warp, Mask mask, Operand base, int64_t offset, Access access, Pointers& pointers) {
+    locate_in_any_space(warp, mask, base, offset, access, pointers);
+    if (!access.ordered) return;
+    for (const int lane : EachLane{mask}) {
+        Signal& signal = warp.block->cluster->signals[pointers.at[lane]];
+        acquire(warp, Mask{1} << lane, signal.released);
+        if (access.writes) release(warp, Mask{1} << lane, signal.released);
+    }
+}
+
 void check_async_read(const Warp& warp, int lane, uint32_t address, size_t bytes) {
     const Block& block = *warp.block;
     for (uint32_t at = address; at < address + bytes; at += 4) {
@@ -299,8 +322,9 @@ void check_async_read(const Warp& warp, int lane, uint32_t address, size_t bytes
         if (time == 0) continue;
         check_shared_read(warp, lane, at, 4);
         // Either side of the barrier may fence.
-        const int writer = block.written_by[at / 4];
-        if (time < block.warps[writer / kLanes].sync.proxy_fenced_at || time < warp.sync.proxy_fenced_at)
+        const int writer = thread_of(block, block.written_by[at / 4]);
+        if (writer < 0 || time < warp.sync.proxy_fenced_at[lane] ||
+            time < block.warps[writer / kLanes].sync.proxy_fenced_at[writer % kLanes])
             continue;
         fail(FaultCode::kLaunchFailure, lane,
              "race: thread %d wrote shared byte %u, and no fence.proxy.async lies between that and this read",

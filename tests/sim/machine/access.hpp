@@ -12,7 +12,7 @@ struct Access {
     Space space;
     uint8_t bytes;  // per lane; also the alignment required
     bool writes;
-    bool ordered;  // volatile or atomic, so not a race
+    bool ordered;  // volatile or atomic, so it signals and is not a race
 };
 
 // Lanes outside the mask get a copy of an active lane's pointer, so that loads need no mask.

@@ -50,9 +50,14 @@ void start_warp(Warp& warp, Grid& grid, Block& block, int index) {
     warp.grid = &grid;
     warp.block = &block;
     warp.index = index;
+    warp.first_writer = block.cluster->writers;
+    block.cluster->writers += kLanes;
     warp.alive = threads >= kLanes ? kAllLanes : (Mask{1} << threads) - 1;
     warp.paths.assign(1, {0, warp.alive});
     warp.sync = {};
+    warp.observers.resize(1);
+    warp.observers[0].lanes = kAllLanes;
+    warp.observers[0].knowledge.clear();
     warp.copies.clear();
     warp.bulk_stores.clear();
 }
@@ -67,7 +72,7 @@ void start_block(Block& block, Grid& grid) {
     grow(block.written_by, words);
     std::memset(block.shared.data() + kSharedStart, kPoison, block.shared_end - kSharedStart);
     std::fill(block.written_at.data() + kSharedStart / 4, block.written_at.data() + words, 0);
-    block.clock = block.synced_at = 1;
+    block.synced_at = 1;
 
     for (Barrier& barrier : block.barriers) barrier = {};
     for (Warpgroup& group : block.warpgroups) group = {};
@@ -139,6 +144,10 @@ private:
         cluster.id =
             unflatten((backwards_ ? first_ + total - started_ : first_ + started_) % total, clusters_);
         ++started_;
+        cluster.clock = 1;
+        cluster.writers = 0;
+        cluster.barrier = {};
+        cluster.signals.clear();
         cluster.blocks.resize(volume(shape));
         int rank = 0;
         for (Block& block : cluster.blocks) {

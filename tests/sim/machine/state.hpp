@@ -2,10 +2,12 @@
 #pragma once
 
 #include <bit>
+#include <unordered_map>
 
 #include "fault.hpp"
 #include "machine/launch.hpp"
 #include "machine/memory.hpp"
+#include "machine/ordering.hpp"
 
 namespace sim {
 
@@ -76,6 +78,7 @@ struct Warp {
     Grid* grid = nullptr;
     Block* block = nullptr;
     int index = 0;
+    Writer first_writer = 0;
     Mask alive = 0;
     std::vector<Path> paths;
     Path next{};                   // a handler that suspends its lanes says how, here
@@ -85,14 +88,15 @@ struct Warp {
 
     // What starts each launch at zero.
     struct Sync {
-        Mask at_barrier = 0, at_cluster_barrier = 0;
-        uint32_t synced_at = 0, proxy_fenced_at = 0;  // on the block's clock
+        Mask at_barrier = 0, at_cluster_barrier = 0, awaiting_cluster = 0;
+        uint32_t proxy_fenced_at[kLanes] = {};  // on the cluster's clock
         uint32_t copy_serial = 0, wgmma_groups = 0;
         uint32_t copy_groups[kLanes] = {}, bulk_groups[kLanes] = {};
         uint32_t polled_mbarrier = 0, register_claim = 0;
         const Instruction* polled_at = nullptr;
         bool wgmma_fenced = false, awaited_earlier_kernels = false;
     } sync;
+    std::vector<Observers> observers;  // each lane is in one
     std::vector<AsyncCopy> copies;
     std::vector<BulkStore> bulk_stores;
 
@@ -105,6 +109,7 @@ struct Warp {
         predicate(operand) = (predicate(operand) & ~mask) | (value & mask);
     }
     int thread(int lane) const { return index * kLanes + lane; }
+    Writer writer(int lane) const { return first_writer + lane; }
     size_t pc() const { return current - grid->program.code.data(); }
 
     void yield() {
@@ -129,6 +134,8 @@ struct Barrier {
     int arrived = 0, expected = 0;  // warps; an expectation of 0 is every live one
     int voters = 0, ayes = 0;       // threads
     std::vector<Vote> votes;
+    uint32_t waiting_warps = 0;  // a bit for each
+    Knowledge released;
 };
 
 // Asynchronous work that signals an mbarrier when it lands: bytes, or the arrival of a warp's cp.async
@@ -138,7 +145,8 @@ struct Transfer {
     std::vector<uint8_t> data;
     Warp* copier = nullptr;
     Mask lanes = 0;
-    uint32_t serial = 0;
+    uint32_t serial = 0, issued_at = 0;
+    Knowledge released{};
 };
 
 // A wgmma that nobody has waited for.
@@ -169,13 +177,11 @@ struct Block {
     std::vector<uint8_t> shared;
     uint32_t shared_end = 0;
 
-    // The race check. The clock ticks at each synchronisation, and each 4-byte word of shared memory records
-    // who last wrote it and when: 0 if everyone may read it, kInFlight while a copy is on its way.
-    uint32_t clock = 1, synced_at = 1;
+    // The race check. Each 4-byte word of shared memory records who last wrote it and when: 0 if nobody has,
+    // kInFlight while a copy is on its way. Every thread of the block may read what precedes synced_at.
+    uint32_t synced_at = 1;
     std::vector<uint32_t> written_at;
-    std::vector<uint16_t> written_by;
-
-    void synchronised() { synced_at = ++clock; }
+    std::vector<Writer> written_by;
 };
 
 struct Cluster {
@@ -183,6 +189,11 @@ struct Cluster {
     std::vector<Block> blocks;
     std::vector<Warp*> warps;  // the live ones
     uint32_t barrier_generation = 0;
+
+    uint32_t clock = 1;  // ticks at each release
+    Writer writers = 0;
+    Signal barrier;
+    std::unordered_map<const uint8_t*, Signal> signals;  // by host address
 };
 
 // Runs the warp until all its lanes wait or exit. Returns whether it executed anything.

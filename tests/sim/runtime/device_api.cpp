@@ -68,6 +68,7 @@ size_t attribute_of(cudaDeviceAttr attribute, int device) {
         case cudaDevAttrMemoryPoolsSupported: return p.memoryPoolsSupported;
         case cudaDevAttrClusterLaunch: return p.clusterLaunch;
         case cudaDevAttrIntegrated: return p.integrated;
+        case cudaDevAttrComputeMode: return cudaComputeModeDefault;
         default:
             report(format("cudaDeviceGetAttribute: attribute %d is not modelled", attribute));
             refuse(cudaErrorInvalidValue);

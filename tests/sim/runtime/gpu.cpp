@@ -51,9 +51,13 @@ Settings read_settings() {
     if (read.gpu.name == nullptr)
         refuse_setting("BMM_SIM_GPU", "sm_70, sm_75, sm_80, sm_89, sm_90 or sm_120");
     const std::string driver = variable("BMM_SIM_DRIVER", "current");
-    if (driver != "current" && driver != "old" && driver != "none")
-        refuse_setting("BMM_SIM_DRIVER", "current, old or none");
-    read.driver_version = driver == "current" ? CUDART_VERSION : driver == "old" ? 12080 : 0;
+    if (driver != "current" && driver != "behind" && driver != "old" && driver != "none")
+        refuse_setting("BMM_SIM_DRIVER", "current, behind, old or none");
+    read.driver_version = driver == "current"  ? CUDART_VERSION
+                          : driver == "behind" ? CUDART_VERSION - 10
+                          : driver == "old"    ? 12080
+                                               : 0;
+    read.is_driver_refused = driver == "old" || driver == "none";
     read.gpu.sm_count = number("BMM_SIM_SMS", read.gpu.sm_count, 1, 1024);
     read.devices = number("BMM_SIM_DEVICES", 2, 0, kMaxDevices);
     read.delay_ms = number("BMM_SIM_DELAY_MS", 20, 0, 3'600'000);

@@ -25,7 +25,8 @@ constexpr int kDefaultSharedLimit = 48 << 10;
 struct Settings {
     Gpu gpu{};
     int devices = 0;
-    int driver_version = 0;  // 0 if there is no driver
+    int driver_version = 0;          // 0 if there is no driver
+    bool is_driver_refused = false;  // by the runtime; one that is only a minor version behind is not
     int delay_ms = 0;
     uint64_t seed = 0;
     bool trace = false;

@@ -87,6 +87,14 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
     return instantiate(__func__, executable, graph);
 }
 
+cudaError_t cudaGraphClone(cudaGraph_t* clone, cudaGraph_t graph) {
+    return api(__func__, kOrdinary, [&] {
+        require(graph != nullptr);
+        require(!graph->graph->owns_memory, cudaErrorNotSupported);
+        *clone = new CUgraph_st{std::make_shared<Graph>(*graph->graph)};
+    });
+}
+
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t handle) {
     return api(__func__, kOrdinary, [&] {
         require(executable != nullptr);

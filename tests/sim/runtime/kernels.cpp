@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <unordered_map>
@@ -98,16 +99,26 @@ const Image* choose_image(const std::vector<Image>& images, int arch) {
     return best;
 }
 
+bool is_constant_load(const Source& source) {
+    return source.opcode.starts_with("ld.") && source.opcode.find(".nc.") != std::string_view::npos;
+}
+
 // Other PTX than the chosen code's own would silently test another path.
 void decode_for_gpu(Kernel& kernel) {
     std::vector<Image>& images = images_of(*kernel.binary);
     const Image* chosen = choose_image(images, settings().gpu.arch);
     require(chosen != nullptr, cudaErrorNoKernelImageForDevice);
+    if (chosen->is_ptx) {
+        const char* const disabled = std::getenv("CUDA_DISABLE_PTX_JIT");
+        require(disabled == nullptr || std::string_view(disabled) != "1", cudaErrorJitCompilationDisabled);
+        require(settings().driver_version >= CUDART_VERSION, cudaErrorUnsupportedPtxVersion);
+    }
     for (Image& image : images) {
         if (!image.is_ptx || image.arch != chosen->arch || image.arch_specific != chosen->arch_specific)
             continue;
         auto program = std::make_unique<Program>();
         decode(module_of(image), kernel.symbol, *program);
+        kernel.has_constant_loads = std::ranges::any_of(program->sources, is_constant_load);
         kernel.program = std::move(program);
         kernel.binary_arch = chosen->is_ptx ? settings().gpu.arch : chosen->arch;
         return;

@@ -27,6 +27,7 @@ struct Kernel {
     std::string symbol, demangled;
     std::unique_ptr<Program> program;  // decoded at first use
     int binary_arch = 0;
+    bool has_constant_loads = false;  // ld.global.nc
     bool has_run = false;
 
     struct Attributes {

@@ -92,6 +92,8 @@ Launch check_launch(const cudaLaunchConfig_t& config, Kernel& kernel) {
             return attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization &&
                    attribute.val.programmaticStreamSerializationAllowed != 0;
         });
+    require(!launch.starts_early || !kernel.has_constant_loads, cudaErrorInvalidValue, name,
+            "ld.global.nc is not ordered by griddepcontrol.wait, so this kernel must not start early");
     const size_t resident_blocks = launch.sm_count * blocks_per_sm(program, threads, config.dynamicSmemBytes);
     launch.resident_clusters = std::max<size_t>(1, resident_blocks / volume(launch.cluster));
     return launch;
@@ -114,6 +116,7 @@ double execute(Kernel& kernel, const Launch& launch) {
     std::ranges::copy(launch.grid, last.summary.grid);
     std::ranges::copy(launch.block, last.summary.block);
     std::ranges::copy(launch.cluster, last.summary.cluster);
+    last.summary.starts_early = launch.starts_early ? 1 : 0;
     last.summary.shared_bytes = launch.program->static_shared_bytes + launch.dynamic_shared_bytes;
     if (settings().trace) trace_last_launch();
     const auto busy_sms = static_cast<double>(std::min<uint64_t>(launch.sm_count, volume(launch.grid)));

@@ -54,14 +54,12 @@ Allocation& allocation_at(const char* name, const void* pointer, bool pinned) {
     return *allocation;
 }
 
-// Memory from a pool is freed at once; any other waits for the device.
+// The manual says only that these may wait for the device, so they do not.
 cudaError_t release(const char* name, void* pointer, bool pinned) {
     return api(name, kReleases, [&] {
         if (pointer == nullptr) return;
         forbid_during_capture();
-        const Allocation& allocation = allocation_at(name, pointer, pinned);
-        if (!allocation.stream_ordered) synchronise_device(allocation.device);
-        memory().release(address_of(pointer));
+        memory().release(allocation_at(name, pointer, pinned).address);
     });
 }
 
@@ -79,7 +77,6 @@ void allocate_in_order(void** pointer, size_t bytes, int device, Stream& stream)
     *pointer = nullptr;
     if (bytes == 0) return;
     Allocation& allocation = reserve(pointer, MemoryKind::kDevice, device, bytes);
-    allocation.stream_ordered = true;
     allocation.in_graph = stream.capture != nullptr;
     std::shared_ptr<GraphMemory> owner;
     if (stream.capture) {
@@ -200,7 +197,8 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
         attributes->device = cudaInvalidDeviceId;
         attributes->hostPointer = const_cast<void*>(pointer);
         const Allocation* allocation = memory().find(address_of(pointer));
-        if (allocation == nullptr) return;
+        // A graph's memory has no more than an address until the graph runs.
+        if (allocation == nullptr || (allocation->in_graph && allocation->host == nullptr)) return;
         constexpr cudaMemoryType kTypes[] = {cudaMemoryTypeDevice, cudaMemoryTypeHost, cudaMemoryTypeManaged,
                                              cudaMemoryTypeDevice};
         attributes->type = kTypes[static_cast<int>(allocation->kind)];

@@ -56,6 +56,8 @@ constexpr ErrorText kErrors[] = {
     SIM_ERROR(cudaErrorDeviceUninitialized, "invalid device context"),
     SIM_ERROR(cudaErrorNoKernelImageForDevice, "no kernel image is available for execution on the device"),
     SIM_ERROR(cudaErrorInvalidPtx, "a PTX JIT compilation failed"),
+    SIM_ERROR(cudaErrorUnsupportedPtxVersion, "the provided PTX was compiled with an unsupported toolchain"),
+    SIM_ERROR(cudaErrorJitCompilationDisabled, "PTX JIT compilation was disabled"),
     SIM_ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle"),
     SIM_ERROR(cudaErrorIllegalState, "the operation cannot be performed in the present state"),
     SIM_ERROR(cudaErrorNotReady, "device not ready"),
@@ -137,7 +139,7 @@ Call::Call(const char* name, unsigned traits) : guard_(runtime().lock) {
     Runtime& state = runtime();
     require(!state.unloading, cudaErrorCudartUnloading);
     if (!state.initialised) initialise(state);
-    require(settings().driver_version >= CUDART_VERSION, cudaErrorInsufficientDriver);
+    require(!settings().is_driver_refused, cudaErrorInsufficientDriver);
     require(settings().devices > 0, cudaErrorNoDevice);
     require(!state.forked, cudaErrorInitializationError);
     require(!this_thread().in_callback, cudaErrorNotPermitted, name, "a stream callback must not call CUDA");

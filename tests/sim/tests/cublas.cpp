@@ -2,6 +2,7 @@
 #include <cublas_v2.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "support.hpp"
 
@@ -84,6 +85,13 @@ TEST_CASE_FIXTURE(Gemm, "cuBLAS handles complex, integer and reduced-precision t
         CHECK(c[0] == 1027.25F);
         compute = CUBLAS_COMPUTE_32F_FAST_TF32;
         run();
+        CHECK(c[0] == 1027);
+    }
+    SUBCASE("or when the environment forces it") {
+        a[0] = 1024.25F;
+        setenv("NVIDIA_TF32_OVERRIDE", "1", 1);
+        run();
+        unsetenv("NVIDIA_TF32_OVERRIDE");
         CHECK(c[0] == 1027);
     }
 }

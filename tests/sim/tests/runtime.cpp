@@ -128,6 +128,46 @@ TEST_CASE("copies and stream-ordered memory take effect in stream order") {
     CHECK(cudaStreamSynchronize(b) == cudaErrorIllegalAddress);
 }
 
+TEST_CASE("cudaFree does not wait for work that uses the memory") {
+    const Operands data;
+    void* memory = nullptr;
+    REQUIRE(cudaMalloc(&memory, 16) == cudaSuccess);
+    REQUIRE(launch(Kernel::kCopy, {data.in.data(), static_cast<float*>(memory), 4, 0}) == cudaSuccess);
+    REQUIRE(cudaFree(memory) == cudaSuccess);
+    CHECK(cudaDeviceSynchronize() == cudaErrorIllegalAddress);
+}
+
+TEST_CASE("a kernel with ld.global.nc must not start early") {
+    const Buffer<int> data(1);
+    const auto launch_early = [&](const std::string& load) {
+        const void* kernel = kernel_from_ptx(
+            ".reg .b64 p; .reg .b32 v; ld.param.u64 p, [data]; "
+            "griddepcontrol.wait; " +
+            load + " v, [p]; ret;");
+        CHECK(run_ptx(kernel, data.data()) == cudaSuccess);
+        cudaLaunchAttribute attribute{};
+        attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attribute.val.programmaticStreamSerializationAllowed = 1;
+        const cudaLaunchConfig_t config{1, 1, 0, nullptr, &attribute, 1};
+        void* pointer = data.data();
+        void* arguments[] = {&pointer};
+        return cudaLaunchKernelExC(&config, kernel, arguments);
+    };
+    CHECK(launch_early("ld.global.u32") == cudaSuccess);
+    CHECK(launch_early("ld.global.nc.u32") == cudaErrorInvalidValue);
+    CHECK(reported("ld.global.nc"));
+}
+
+TEST_CASE("PTX needs the driver's compiler, and machine code does not") {
+    const void* only_ptx = kernel_from_ptx("ret;", {{80, false, true}});
+    const void* compiled = kernel_from_ptx("ret;", {{90, false, true}, {90, false, false}});
+    setenv("CUDA_DISABLE_PTX_JIT", "1", 1);
+    CHECK(run_ptx(only_ptx, nullptr) == cudaErrorJitCompilationDisabled);
+    CHECK(run_ptx(compiled, nullptr) == cudaSuccess);
+    unsetenv("CUDA_DISABLE_PTX_JIT");
+    CHECK(run_ptx(only_ptx, nullptr) == cudaSuccess);
+}
+
 TEST_CASE("a capture replays, with memory of its own") {
     const Operands data;
     const Stream stream;
@@ -137,6 +177,9 @@ TEST_CASE("a capture replays, with memory of its own") {
     cudaGraphExec_t executable = nullptr, second = nullptr;
     REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
     REQUIRE(cudaMallocAsync(&scratch, 16, stream) == cudaSuccess);
+    cudaPointerAttributes attributes{};
+    CHECK(cudaPointerGetAttributes(&attributes, scratch) == cudaSuccess);
+    CHECK(attributes.type == cudaMemoryTypeUnregistered);
     REQUIRE(launch(Kernel::kCopy, {data.in.data(), static_cast<float*>(scratch), 4, 0}, 1, stream) ==
             cudaSuccess);
     REQUIRE(cudaMemcpyAsync(data.out.data(), scratch, 16, cudaMemcpyDefault, stream) == cudaSuccess);
@@ -147,6 +190,8 @@ TEST_CASE("a capture replays, with memory of its own") {
 
     REQUIRE(cudaGraphInstantiate(&executable, graph, 0) == cudaSuccess);
     CHECK(cudaGraphInstantiate(&second, graph, 0) == cudaErrorNotSupported);
+    cudaGraph_t clone = nullptr;
+    CHECK(cudaGraphClone(&clone, graph) == cudaErrorNotSupported);
     CHECK(cudaGraphDestroy(graph) == cudaSuccess);
     for (const float value : {3.0F, 4.0F}) {
         data.in[1] = value;

@@ -24,6 +24,8 @@ public:
     Buffer& operator=(const Buffer&) = delete;
     ~Buffer() {
         bmm_sim_reset();
+        cudaDeviceSynchronize();
+        bmm_sim_reset();
         cudaFree(data_);
     }
 
