@@ -10,6 +10,9 @@
 namespace bmm::cpu {
 namespace {
 
+// Beyond this, threads that wait for a CPU cost more than they add.
+constexpr int64_t kMostThreadsPerCpu = 2;
+
 class CpuMarker final : public Marker {
 public:
     void record(Queue& /*queue*/) override { time_ = Clock::now(); }
@@ -27,11 +30,15 @@ private:
 
 class CpuDevice final : public Device {
 public:
-    CpuDevice(int64_t threads, const InstructionSet& isa)
-        : isa_(isa), table_(Table::of(isa)), pool_(threads) {}
+    CpuDevice(int64_t threads, const Placement& placement, const InstructionSet& isa)
+        : isa_(isa),
+          table_(Table::of(isa)),
+          available_(threads == 1 ? 1 : available_threads(placement.cpus)),
+          threads_(threads > 0 ? threads : available_),
+          pool_(std::min(threads_, kMostThreadsPerCpu * available_), placement, threads_ > available_) {}
 
     int ordinal() const override { return kCpu; }
-    int64_t threads() const override { return pool_.threads(); }
+    int64_t threads() const override { return threads_; }
     const DeviceProperties& properties() const override { return host_properties(); }
     std::span<const Kernel> kernels() const override { return table_.kernels(); }
     const Kernel* shortcut(const Problem& problem) const override { return table_.shortcut(problem); }
@@ -43,13 +50,14 @@ public:
 private:
     const InstructionSet& isa_;
     const Table& table_;
+    const int64_t available_, threads_;
     Pool pool_;
 };
 
 }  // namespace
 
 std::unique_ptr<Device> open_device(int64_t threads, std::string_view instruction_set) {
-    return std::make_unique<CpuDevice>(threads > 0 ? threads : available_threads(),
+    return std::make_unique<CpuDevice>(threads, Placement::for_workers(threads),
                                        choose_instruction_set(instruction_set));
 }
 

@@ -1,14 +1,13 @@
 // Reads /proc and /sys. Anything missing or unreadable leaves a common default.
 #include "cpu/host.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <sstream>
 #include <thread>
-#include <vector>
+
+#include "cpu/x86_features.hpp"
 
 namespace bmm::cpu {
 namespace {
@@ -38,10 +37,7 @@ std::string processor_name() {
 
 DeviceProperties read_properties() {
     DeviceProperties properties{processor_name(), 32 << 10, 512 << 10, 8 << 20};
-#if defined(__x86_64__)
-    __builtin_cpu_init();
-    properties.is_amd_cpu = __builtin_cpu_is("amd");
-#endif
+    properties.is_amd_cpu = x86_features().is_amd;
     for (int index = 0;; ++index) {
         const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
         int level = 0;
@@ -55,13 +51,6 @@ DeviceProperties read_properties() {
         if (level == 2) properties.l2_bytes = kibibytes << 10;
         if (level == 3) properties.l3_bytes = kibibytes << 10;
     }
-}
-
-int64_t affinity_count() {
-    std::vector<cpu_set_t> sets(16);  // one holds only 1024 processors
-    const size_t bytes = sets.size() * sizeof(cpu_set_t);
-    if (sched_getaffinity(0, bytes, sets.data()) != 0) return std::thread::hardware_concurrency();
-    return CPU_COUNT_S(bytes, sets.data());
 }
 
 // For limits where 0 means none.
@@ -123,8 +112,9 @@ int64_t cgroup_cpu_limit(const fs::path& root) {
     return limit;
 }
 
-int64_t available_threads() {
-    return std::max<int64_t>(1, tighter(affinity_count(), cgroup_cpu_limit("/")));
+int64_t available_threads(const CpuSet& cpus) {
+    const int64_t count = cpus.count() > 0 ? cpus.count() : std::thread::hardware_concurrency();
+    return std::max<int64_t>(1, tighter(count, cgroup_cpu_limit("/")));
 }
 
 }  // namespace bmm::cpu

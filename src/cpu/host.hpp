@@ -4,14 +4,15 @@
 #include <filesystem>
 
 #include "core/kernel.hpp"
+#include "cpu/placement.hpp"
 
 namespace bmm::cpu {
 
 // The processor's name and cache sizes, read once.
 const DeviceProperties& host_properties();
 
-// How many threads can run at once, given this thread's affinity and the process's cgroup quota.
-int64_t available_threads();
+// How many threads can run at once, given these CPUs and the process's cgroup quota.
+int64_t available_threads(const CpuSet& cpus);
 
 // The tightest CPU quota of this process's cgroup (v1 or v2) and its ancestors, rounded up; 0 if there is
 // none. `root` is the folder that holds proc/ and sys/.

@@ -5,21 +5,15 @@
 
 #include "core/fail.hpp"
 #include "cpu/built_sets.hpp"
+#include "cpu/x86_features.hpp"
 
 namespace bmm::cpu {
 namespace {
 
 bool processor_runs(std::string_view name) {
 #if defined(__x86_64__)
-    __builtin_cpu_init();
-    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                      __builtin_cpu_supports("f16c") && __builtin_cpu_supports("bmi2");
-    if (name == "avx2") return avx2;
-    if (name == "avx512") {
-        return avx2 && (kEmulatesAvx512 ||
-                        (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                         __builtin_cpu_supports("avx512vl")));
-    }
+    if (name == "avx2") return x86_features().avx2;
+    if (name == "avx512") return kEmulatesAvx512 ? x86_features().avx2 : x86_features().avx512;
 #elif defined(__aarch64__)
     if (name == "neon") return true;
 #endif
@@ -30,8 +24,8 @@ bool processor_runs(std::string_view name) {
 
 bool has_extension(Extension extension) {
 #if defined(__x86_64__)
-    if (extension == Extension::kVnni) return kEmulatesAvx512 || __builtin_cpu_supports("avx512vnni");
-    if (extension == Extension::kBf16Dot) return kEmulatesAvx512 || __builtin_cpu_supports("avx512bf16");
+    if (extension == Extension::kVnni) return kEmulatesAvx512 || x86_features().vnni;
+    if (extension == Extension::kBf16Dot) return kEmulatesAvx512 || x86_features().bf16_dot;
 #elif defined(__aarch64__)
     if (extension == Extension::kArmDot) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif

@@ -103,8 +103,10 @@ Placement Placement::for_workers(int64_t threads) {
     if (openmp_is_told_to_pin() && (is_short || gettid() == getpid())) {
         cpus.add(cpus_at_load);
         add_libgomp_places(cpus);
+        add_other_threads(cpus);
+    } else if (is_short) {
+        add_other_threads(cpus);
     }
-    if (cpus.count() < threads) add_other_threads(cpus);
     return {cpus, Priority::of_this_thread()};
 }
 

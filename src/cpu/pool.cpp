@@ -8,13 +8,14 @@
 #include <cfenv>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
+#include <list>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include "cpu/scratch.hpp"
+#include "cpu/worker.hpp"
 
 namespace bmm::cpu {
 namespace {
@@ -40,11 +41,11 @@ void relax() {
 
 // Returns whether `ready` came true within the spin time.
 template <class Ready>
-bool spin_until(Ready ready) {
+bool spin_until(Ready ready, bool yields) {
     for (Clock::time_point deadline{};;) {
-        for (int i = 0; i < 64; ++i) {
+        for (int i = 0; i < (yields ? 1 : 64); ++i) {
             if (ready()) return true;
-            relax();
+            yields ? std::this_thread::yield() : relax();
         }
         const Clock::time_point now = Clock::now();
         if (deadline == Clock::time_point{}) deadline = now + kSpinTime;
@@ -52,34 +53,17 @@ bool spin_until(Ready ready) {
     }
 }
 
-// Threads made in this scope leave the program's signals to the program's own threads.
-class SignalsBlocked {
-public:
-    SignalsBlocked() {
-        sigset_t blocked;
-        sigfillset(&blocked);
-        for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-        pthread_sigmask(SIG_BLOCK, &blocked, &previous_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
-private:
-    sigset_t previous_{};
-};
-
 }  // namespace
 
 class Pool::Crew {
 public:
-    Crew(int64_t threads, Crew* abandoned) : abandoned_(abandoned), runs_(threads) {
-        workers_.reserve(threads - 1);
-    }
+    Crew(const Pool& pool, Crew* abandoned)
+        : placement_(pool.placement_),
+          is_crowded_(pool.is_crowded_),
+          abandoned_(abandoned),
+          runs_(pool.threads_) {}
 
-    ~Crew() {
-        stopping_.store(true);
-        wake();
-        for (std::thread& worker : workers_) worker.join();
-    }
+    ~Crew() { dismiss(); }
 
     bool is_in_this_process() const { return fork_depth_ == fork_depth.load(std::memory_order_relaxed); }
 
@@ -92,6 +76,8 @@ public:
             busy_.store(false, std::memory_order_release);
             return false;
         }
+        // Without privilege, a worker cannot rise above the thread that started it, but it can be replaced.
+        if (is_cold && lowest_hirer_ && lowest_hirer_->is_below(Priority::of_this_thread())) dismiss();
         hire(threads - 1);
         open(job, threads);
         if (sleepers_.load() + threads - 1 > std::ssize(workers_) || is_cold) wake();
@@ -125,13 +111,23 @@ private:
 
     void hire(int64_t wanted) noexcept {
         if (std::ssize(workers_) >= wanted) return;
-        const SignalsBlocked blocked;
         try {
-            while (std::ssize(workers_) < wanted)
-                workers_.emplace_back(&Crew::serve, this, workers_.size() + 1);
-        } catch (const std::exception&) {
+            if (const Priority own = Priority::of_this_thread();
+                own.is_below(lowest_hirer_.value_or(placement_.priority)))
+                lowest_hirer_ = own;
+            for (int64_t others = std::ssize(workers_); others < wanted; ++others)
+                workers_.emplace_back(placement_, others, [this, others] { serve(others + 1); });
+        } catch (const std::bad_alloc&) {
             return;  // the threads that exist take over the others' runs
         }
+    }
+
+    void dismiss() noexcept {
+        stopping_.store(true);
+        wake();
+        workers_.clear();
+        stopping_.store(false);
+        lowest_hirer_.reset();
     }
 
     void open(const Job& job, int64_t threads) {
@@ -152,7 +148,7 @@ private:
     void close() {
         gate_.fetch_and(~(kField << kInvitedShift));
         const auto is_empty = [&] { return (gate_.load(std::memory_order_acquire) & kField) == 0; };
-        if (!spin_until(is_empty)) {
+        if (!spin_until(is_empty, is_crowded_)) {
             while (!is_empty()) std::this_thread::yield();
         }
         busy_.store(false, std::memory_order_release);
@@ -180,12 +176,6 @@ private:
     }
 
     void serve(uint64_t seat) {
-        pthread_setname_np(pthread_self(), "bmm-worker");
-        try {
-            thread_scratch();
-        } catch (const std::bad_alloc&) {
-            return;  // so that no job fails halfway
-        }
         uint64_t gate = 0, served = 0;
         const auto is_called = [&] {
             gate = gate_.load();
@@ -193,7 +183,7 @@ private:
                    stopping_.load();
         };
         while (true) {
-            if (!spin_until(is_called)) {
+            if (!spin_until(is_called, is_crowded_)) {
                 sleep(is_called);
                 continue;
             }
@@ -216,6 +206,8 @@ private:
     }
 
     const int fork_depth_ = fork_depth.load(std::memory_order_relaxed);
+    const Placement& placement_;
+    const bool is_crowded_;
     // The parent process's crew, whose threads and locks cannot be touched. Kept so that it is not a leak.
     [[maybe_unused]] Crew* abandoned_;
     std::vector<Run> runs_;
@@ -226,7 +218,8 @@ private:
 
     // Whoever sets `busy_` owns these.
     alignas(128) std::atomic<bool> busy_{false};
-    std::vector<std::thread> workers_;
+    std::list<Worker> workers_;
+    std::optional<Priority> lowest_hirer_;  // if it was below the placement's
     uint64_t serial_ = 0;
     Clock::time_point last_cold_job_;
 
@@ -237,7 +230,8 @@ private:
     femode_t mode_{};
 };
 
-Pool::Pool(int64_t threads) : threads_(threads) {
+Pool::Pool(int64_t threads, const Placement& placement, bool is_crowded)
+    : threads_(threads), placement_(placement), is_crowded_(is_crowded) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, [] { fork_depth.fetch_add(1); }); });
 }
@@ -250,7 +244,7 @@ Pool::~Pool() {
 Pool::Crew& Pool::crew() {
     Crew* current = crew_.load(std::memory_order_acquire);
     if (current != nullptr && current->is_in_this_process()) return *current;
-    auto fresh = std::make_unique<Crew>(threads_, current);
+    auto fresh = std::make_unique<Crew>(*this, current);
     return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 

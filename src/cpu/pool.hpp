@@ -5,12 +5,14 @@
 #include <atomic>
 
 #include "core/portable.hpp"
+#include "cpu/placement.hpp"
 
 namespace bmm::cpu {
 
 class Pool {
 public:
-    explicit Pool(int64_t threads);
+    // A pool that `is_crowded` has more threads than CPUs, so none of them keeps its CPU while it waits.
+    explicit Pool(int64_t threads, const Placement& placement = {}, bool is_crowded = false);
     ~Pool();
     Pool(const Pool&) = delete;
     Pool& operator=(const Pool&) = delete;
@@ -52,6 +54,8 @@ private:
     Crew& crew();
 
     int64_t threads_;
+    Placement placement_;
+    bool is_crowded_;
     std::atomic<Crew*> crew_{nullptr};
 };
 
