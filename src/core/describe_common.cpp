@@ -62,6 +62,35 @@ void attach(Problem& problem, Role role, const View& tensor, const OutputFrame& 
     for (int d = 0; d < problem.batch_rank; ++d) problem.dimension[d].stride[role] = strides[d];
 }
 
+// Whether the tensor has several values, though with stride 0, along a dimension that is summed.
+bool repeats_along(const Problem& problem, const View& scale, uint32_t summed) {
+    for (int d = problem.batch_rank - 1, own = scale.rank - 3; own >= 0; --d, --own) {
+        if ((summed >> d & 1) != 0 && scale.shape[own] > 1) return true;
+    }
+    return false;
+}
+
+// A scale that is the same along an axis has blocks of 1 there. But in batch-invariant mode strides must not
+// change bits, so one that would vary within the sum if it were dense keeps a longer block along k.
+void settle_blocks(Problem& problem, Role role, const View* scale, const OutputFrame& frame) {
+    int64_t* const block = role == kScaleA ? problem.block_a : problem.block_b;
+    const int along_k = role == kScaleA ? 1 : 0;
+    const int64_t given = block[along_k],
+                  strides[2] = {problem.operand[role].row_stride, problem.operand[role].col_stride};
+    for (const int axis : {0, 1}) {
+        if (strides[axis] == 0) block[axis] = 1;
+    }
+    if (scale == nullptr || !problem.batch_invariant || strides[along_k] != 0) return;
+    const int own_axis = std::max(scale->rank - 2 + along_k, role == kScaleB && !frame.has_columns ? 0 : -1);
+    const bool spans_k = given > 1 || (own_axis >= 0 && own_axis < scale->rank && scale->shape[own_axis] > 1);
+    // A ragged group must not feel how long the others are.
+    if (spans_k && (given < problem.k || problem.addressing == Addressing::kRaggedK)) {
+        block[along_k] = std::max<int64_t>(given, 2);
+    } else if (repeats_along(problem, *scale, frame.summed)) {
+        block[along_k] = round_up(problem.k + 1, 1024);  // one block, and whole tiles of any kernel
+    }
+}
+
 void move_summed_dimensions_last(Problem& problem, uint32_t summed) {
     BatchDimension* const dimensions = problem.dimension;
     for (int d = problem.batch_rank - 1; d >= 0; --d) {
@@ -113,11 +142,7 @@ void attach_epilogue(Problem& problem, const ProductOptions& options, const Outp
     for (const Role role : {kAddend, kBias, kScaleA, kScaleB, kScaleC}) {
         if (options.tensor[role] != nullptr) attach(problem, role, *options.tensor[role], frame);
     }
-    for (const auto& [role, block] :
-         {std::pair{kScaleA, problem.block_a}, std::pair{kScaleB, problem.block_b}}) {
-        if (problem.operand[role].row_stride == 0) block[0] = 1;
-        if (problem.operand[role].col_stride == 0) block[1] = 1;
-    }
+    for (const Role role : {kScaleA, kScaleB}) settle_blocks(problem, role, options.tensor[role], frame);
     move_summed_dimensions_last(problem, frame.summed);
 
     if (problem.is_empty()) return;

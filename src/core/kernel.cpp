@@ -33,6 +33,7 @@ uint64_t hash_of(const Problem& problem) {
     hasher.add(problem.m, problem.n, problem.k, problem.split_k,
                static_cast<int>(problem.addressing) | problem.precision << 4 | problem.activation << 8 |
                    int{problem.batch_invariant} << 12 | int{problem.reads_addend()} << 13 |
+                   int{problem.c().type == BMM_I32 && problem.alpha.re == 1} << 14 |
                    problem.batch_rank << 16 | problem.reduce_rank << 24);
     const int rank = problem.batch_rank + problem.reduce_rank;
     for (int d = 0; d < rank; ++d) hasher.add(problem.dimension[d].extent);

@@ -46,8 +46,8 @@ struct Kernel {
     const char* (*launch)(const Problem&, int32_t pieces, Queue&);
 };
 
-// Covers everything but addresses and the scalars' values. Of those it covers whether beta is 0, and the
-// alignment of A, B, C and the addend up to 16 bytes.
+// Covers everything but addresses and the scalars' values. Of those it covers whether beta is 0, whether an
+// i32 output has alpha 1, and the alignment of A, B, C and the addend up to 16 bytes.
 uint64_t hash_of(const Problem& problem);
 
 }  // namespace bmm

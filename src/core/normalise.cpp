@@ -7,11 +7,6 @@
 namespace bmm {
 namespace {
 
-void drop_operand(Problem& problem, Role role) {
-    problem.operand[role] = {};
-    for (int d = 0; d < problem.batch_rank + problem.reduce_rank; ++d) problem.dimension[d].stride[role] = 0;
-}
-
 void drop_what_is_not_read(Problem& problem) {
     if (!problem.reads_inputs()) {
         problem.k = 0;
@@ -36,7 +31,8 @@ bool continues(const BatchDimension& outer, const BatchDimension& inner) {
     return true;
 }
 
-// Reduced dimensions keep their order, which is that of the sum.
+// Reduced dimensions keep their order, which is that of the sum. They also shape a long sum's spans, so in
+// invariant mode the strides must not merge them.
 void sort_and_merge(Problem& problem) {
     BatchDimension* const dimensions = problem.dimension;
     for (int sorted = 1; sorted < problem.batch_rank; ++sorted) {
@@ -46,7 +42,8 @@ void sort_and_merge(Problem& problem) {
         }
     }
     for (int d = problem.batch_rank + problem.reduce_rank - 1; d > 0; --d) {
-        if (d == problem.batch_rank || !continues(dimensions[d - 1], dimensions[d])) continue;
+        if (d == problem.batch_rank || (d > problem.batch_rank && problem.batch_invariant)) continue;
+        if (!continues(dimensions[d - 1], dimensions[d])) continue;
         dimensions[d].extent *= dimensions[d - 1].extent;
         erase_dimension(problem, d - 1);
     }
@@ -130,6 +127,11 @@ bool is_better_transposed(const Problem& problem) {
 }
 
 }  // namespace
+
+void drop_operand(Problem& problem, Role role) {
+    problem.operand[role] = {};
+    for (int d = 0; d < problem.batch_rank + problem.reduce_rank; ++d) problem.dimension[d].stride[role] = 0;
+}
 
 void transpose(Problem& problem) {
     Operand* const operands = problem.operand;

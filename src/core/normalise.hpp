@@ -21,6 +21,8 @@ inline bool may_transpose(const Problem& problem) {
     return !(problem.batch_invariant && is_complex(problem.c().type));
 }
 
+void drop_operand(Problem& problem, Role role);
+
 // Restates the problem as its transpose: C' = B' @ A'. Leaves a grouped problem's groups to the caller.
 void transpose(Problem& problem);
 

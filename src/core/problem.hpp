@@ -112,10 +112,19 @@ struct Problem {
                 operand[kScaleC].type | activation) == 0;
     }
 
+    // In batch-invariant mode a scale with stride 0 counts as changing if the same values, dense, would. It
+    // then has a block above 1 along k.
+    BMM_INLINE bool scale_a_changes_along_k() const {
+        return has(kScaleA) && (operand[kScaleA].col_stride != 0 || block_a[1] > 1);
+    }
+    BMM_INLINE bool scale_b_changes_along_k() const {
+        return has(kScaleB) && (operand[kScaleB].row_stride != 0 || block_b[0] > 1);
+    }
+
     // Whether a scale changes within one output's sum. If not, both scales can be applied to the finished
     // sum.
     BMM_INLINE bool scales_within_sum() const {
-        bool varies = operand[kScaleA].col_stride != 0 || operand[kScaleB].row_stride != 0;
+        bool varies = scale_a_changes_along_k() || scale_b_changes_along_k();
         BMM_KEEP_LOOP
         for (int d = batch_rank; d < batch_rank + reduce_rank; ++d) {
             varies = varies || dimension[d].stride[kScaleA] != 0 || dimension[d].stride[kScaleB] != 0;
@@ -124,7 +133,7 @@ struct Problem {
     }
 
     // The type in which products are summed. The epilogue is in the same type, except after an i32 sum: then
-    // it is in f64 for an i32 output, and else in f32.
+    // it is in f64 for an i32 output, and else in f32. See long_sums.hpp for sums that outgrow it.
     BMM_INLINE bmm_dtype sum_type() const {
         if (!widens_to_f32(a().type)) return a().type;
         if (a().type != BMM_I8 || b().type != BMM_I8) return BMM_F32;

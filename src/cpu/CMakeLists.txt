@@ -7,7 +7,7 @@ mark_as_advanced(BMM_EMULATE_AVX512)
 bmm_add_part(bmm_cpu
     block_copy.cpp blocked.cpp blocking.cpp cost.cpp cover.cpp cpu_device.cpp cpu_queue.cpp direct.cpp epilogue.cpp
     folded.cpp generic.cpp host.cpp instruction_set.cpp item.cpp packing.cpp placement.cpp pool.cpp prefetcher.cpp
-    scaled.cpp scratch.cpp table.cpp tiny.cpp uneven.cpp worker.cpp)
+    scaled.cpp scratch.cpp spans.cpp table.cpp tiny.cpp uneven.cpp worker.cpp x86_features.cpp)
 target_link_libraries(bmm_cpu PUBLIC ${CMAKE_DL_LIBS})
 # Every fused multiply-add is written out, so that bits do not depend on the optimiser.
 target_compile_options(bmm_cpu PRIVATE -ffp-contract=off)

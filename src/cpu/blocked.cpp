@@ -8,6 +8,7 @@
 //                 after the last step, run the epilogue on the slab
 #include "cpu/blocked.hpp"
 
+#include <cfenv>
 #include <stdexcept>
 #include <utility>
 
@@ -20,7 +21,7 @@
 namespace bmm::cpu {
 namespace {
 
-static_assert(kPackedABytes + kPackedBBytes + kSumsBytes + kPiecesBytes <= kScratchBytes);
+static_assert(kPackedABytes + kPackedBBytes + kSumsBytes + kReservedBytes <= kScratchBytes);
 
 // Fewer rows than this join the slab before them.
 constexpr int64_t kLeastSlabRows = 3;
@@ -47,13 +48,15 @@ public:
           sum_bytes(size_of(variant.sum_type)),
           step_count(problem.reduce_count() * blocking.depth.count()),
           pieces(step_count, 1, blocking.pieces),
+          parks_chains(has_several_chains(problem, variant.sum_type) &&
+                       blocking.depth.count() > chains_in_k(problem)),
           sink(choose_sink()),
           seconds(least_seconds(problem, variant)) {
         cut_into_tasks(launch.pool.threads_for(seconds));
         size_buffers();
         if (a_bytes + b_bytes + sums_bytes > kPackedABytes + kPackedBBytes + kSumsBytes)
             throw std::logic_error("a CPU product's plan outgrew its scratch");
-        if (sink == Sink::kPieces) piece_sums = thread_scratch() + kScratchBytes - kPiecesBytes;
+        if (sink == Sink::kPieces) piece_sums = thread_scratch() + kScratchBytes - kReservedBytes;
     }
 
     int64_t task_count() const {
@@ -70,11 +73,12 @@ public:
     const Epilogue epilogue;
     const int64_t sum_bytes, step_count;
     const Partition pieces;
+    const bool parks_chains;  // a chain takes several steps, and waits between them in a second task buffer
     const Sink sink;
     const double seconds;
     Partition rows, columns;
     bool keeps_a = false;  // a task has several blocks, which share its packed A
-    int64_t a_bytes = 0, b_bytes = 0, sums_bytes = 0, sums_row = 0;
+    int64_t a_bytes = 0, b_bytes = 0, sums_bytes = 0, sums_row = 0, chain_offset = 0;
     char* piece_sums = nullptr;
 
 private:
@@ -82,6 +86,7 @@ private:
 
     Sink choose_sink() const {
         if (pieces.count() > 1) return Sink::kPieces;
+        if (parks_chains) return Sink::kTaskBuffer;
         // Strands write their sums so often that threads must not share a cache line of them.
         if (blocking.strands > 1) return step_count == 1 ? Sink::kSlabBuffer : Sink::kTaskBuffer;
         if (tiles_can_finish(problem, variant.sum_type) && (step_count == 1 || !problem.batch_invariant))
@@ -98,8 +103,9 @@ private:
             task_columns =
                 std::min({task_columns, problem.n, std::max(blocking.block_columns, 2048 / sum_bytes)});
             task_rows =
-                std::min(task_rows,
-                         kSumsBytes / ((task_columns + column_unit) * sum_bytes + 2 * kCacheLine) - row_unit);
+                std::min(task_rows, kSumsBytes / (parks_chains ? 2 : 1) /
+                                            ((task_columns + column_unit) * sum_bytes + 2 * kCacheLine) -
+                                        row_unit);
         }
         rows = Partition::by_size(problem.m, row_unit, task_rows);
         columns = Partition::by_size(problem.n, column_unit, task_columns);
@@ -140,7 +146,8 @@ private:
             // An odd number of lines spreads a column over the cache's sets.
             sums_row = columns.largest() * sum_bytes;
             if (sums_row > 4 * kCacheLine) sums_row = on_line(sums_row) | kCacheLine;
-            sums_bytes = rows.largest() * sums_row;
+            chain_offset = parks_chains ? on_line(rows.largest() * sums_row) : 0;
+            sums_bytes = chain_offset + rows.largest() * sums_row;
         } else {
             sums_row = (sink == Sink::kPieces ? problem.n : problem.c().row_stride) * sum_bytes;
         }
@@ -162,6 +169,9 @@ public:
         : job_(job),
           problem_(job.problem),
           blocking_(job.blocking),
+          has_one_chain_(has_chains(problem_, job.variant.sum_type) &&
+                         !has_several_chains(problem_, job.variant.sum_type)),
+          is_always_careful_(blocking_.tiles->careful != nullptr && std::fegetround() != FE_TONEAREST),
           packed_a_(scratch),
           packed_b_(packed_a_ + job.a_bytes),
           sums_(packed_b_ + job.b_bytes) {
@@ -228,15 +238,37 @@ private:
         return true;
     }
 
+    bool is_parked_after(const Place& place) const {
+        return job_.parks_chains && place.terms.end() % chain_terms(problem_) != 0 &&
+               place.terms.end() != problem_.k;
+    }
+
+    // The last step of a chain resumes from the second buffer, and adds to the first.
+    Update update_for_parked(const Place& place) const {
+        const bool resumes = place.terms.first % chain_terms(problem_) != 0;
+        if (is_parked_after(place)) return {.resumes = resumes};
+        const bool is_first_chain =
+            place.step < blocking_.depth.count() && place.terms.first < chain_terms(problem_);
+        return {.beta = 1,
+                .resumes = resumes,
+                .adds = !is_first_chain,
+                .resume_offset = static_cast<int32_t>(job_.chain_offset)};
+    }
+
     Update update_for(const Place& place) const {
-        const bool is_first = place.step == place.steps.first;
+        if (job_.parks_chains) return update_for_parked(place);
         Update update = job_.sink == Sink::kFinishedC ? finishing_update(problem_) : Update{};
-        if (is_first) return update;
-        // Resuming makes one chain of the whole sum, wherever k is cut.
-        update.resumes = problem_.batch_invariant && job_.variant.sum_type != BMM_I32;
+        if (place.step == place.steps.first) return update;
+        update.resumes = blocking_.in_order != nullptr || has_one_chain_;
         update.adds = !update.resumes;
         update.beta = 1;
         return update;
+    }
+
+    // Products are multiples of the elements' last places. While those are normal, so is every sum but zero.
+    bool may_flush() const {
+        constexpr int kLeastExponentSum = 2 * (127 + 7) - 126;
+        return a_exponent_ == 0 || b_exponent_ == 0 || a_exponent_ + b_exponent_ < kLeastExponentSum;
     }
 
     char* sums_at(const Place& place, int64_t row) const {
@@ -254,11 +286,12 @@ private:
 
     const Cover& cover_for(int64_t rows, int64_t columns) {
         const int parts = parts_of(job_.variant.sum_type);
-        Cover& cover = covers_[rows == blocking_.slab_rows ? 0 : 1];
+        const bool is_careful = is_always_careful_ || may_flush();
+        Cover& cover = is_careful ? careful_cover_ : covers_[rows == blocking_.slab_rows ? 0 : 1];
         const bool has_panels =
             blocking_.packs_b && blocking_.tiles->form == Form::kOuter && columns > blocking_.tile_columns;
         if (!cover.is_for(rows, columns * parts))
-            cover.plan(*blocking_.tiles, rows, columns * parts,
+            cover.plan(is_careful ? *blocking_.tiles->careful : *blocking_.tiles, rows, columns * parts,
                        has_panels ? blocking_.tile_columns * parts : 0);
         return cover;
     }
@@ -270,8 +303,8 @@ private:
         const PackedB wanted{place.term.data[kB], place.term.data[kScaleB], place.columns.first,
                              place.terms.first};
         if (wanted != packed_b_holds_)
-            job_.packer.pack_b(run_, place.term, place.columns, place.terms, blocking_.tile_columns,
-                               packed_b_);
+            b_exponent_ = job_.packer.pack_b(run_, place.term, place.columns, place.terms,
+                                             blocking_.tile_columns, packed_b_);
         packed_b_holds_ = wanted;
         run_.b = packed_b_;
     }
@@ -286,7 +319,9 @@ private:
             return job_.packer.point_at_a(run_, place.term, rows.first, place.terms.first);
         char* const packed = packed_a_at(place, rows.first);
         if (place.block > 0) return job_.packer.point_at_packed_a(run_, packed, rows.size, place.terms.size);
-        job_.packer.pack_a(run_, place.term, rows, place.terms, packed);
+        const int exponent = job_.packer.pack_a(run_, place.term, rows, place.terms, packed);
+        const bool keeps_others = job_.keeps_a && rows.first != place.task_rows.first;
+        a_exponent_ = keeps_others ? std::min(a_exponent_, exponent) : exponent;
     }
 
     // Takes terms 0, g, 2g and so on, then 1, g + 1, 2g + 1, so that B is read as a few long sequences. The
@@ -325,6 +360,7 @@ private:
         for (Range rows{place.task_rows.first, 0}; rows.end() < place.task_rows.end();) {
             const int64_t left = place.task_rows.end() - rows.end();
             rows = {rows.end(), left < blocking_.slab_rows + kLeastSlabRows ? left : blocking_.slab_rows};
+            prepare_a(place, rows);
             const Cover& cover = cover_for(rows.size, place.columns.size);
             if (blocking_.prefetches_b && rows.first == place.task_rows.first) {
                 const Operand next_b =
@@ -333,11 +369,13 @@ private:
                                 cover.tile_count() * ceil_div(left, rows.size));
             }
 
-            prepare_a(place, rows);
             char* const sums = sums_at(place, rows.first);
             run_.b = b;
-            run_.c = sums;
-            if (blocking_.strands > 1) {
+            run_.c = sums + (is_parked_after(place) ? job_.chain_offset : 0);
+            if (blocking_.in_order != nullptr) {
+                run_.columns = place.columns.size;
+                blocking_.in_order(run_, rows.size);
+            } else if (blocking_.strands > 1) {
                 run_in_strands(cover);
             } else if (blocking_.prefetches_b) {
                 cover.run(run_, prefetcher_);
@@ -357,10 +395,12 @@ private:
     const Job& job_;
     const Problem& problem_;
     const Blocking& blocking_;
+    const bool has_one_chain_, is_always_careful_;
     char *const packed_a_, *const packed_b_, *const sums_;
     PackedB packed_b_holds_{};
+    int a_exponent_ = kNoExponent, b_exponent_ = kNoExponent;  // the least in what is packed
 
-    Cover covers_[2];
+    Cover covers_[2], careful_cover_;
     Prefetcher prefetcher_;
     TileRun run_;
 };

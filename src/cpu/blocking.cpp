@@ -53,9 +53,16 @@ SplitRule dot_split(const Problem& problem) {
 // A power of two divides evenly among the usual numbers of threads.
 int64_t possible_pieces(const Problem& problem, const Variant& variant, int64_t wanted) {
     if (wanted <= 1 || problem.batch_invariant) return 1;
-    const int64_t room = kPiecesBytes / problem.batch_count() /
+    const int64_t room = kReservedBytes / problem.batch_count() /
                          (problem.m * problem.n * size_of(variant.sum_type) + kCacheLine);
     return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(room, 1, wanted))));
+}
+
+// Tiles take a chain or a part of one at a time, and the in-order kernel whole chains.
+Steps steps_in_chains(const Blocking& plan, const Problem& problem, int64_t terms) {
+    const auto size = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(terms + terms / 2)));
+    const int64_t chain = chain_terms(problem);
+    return {problem.k, plan.in_order != nullptr ? std::max(size, chain) : std::min(size, chain)};
 }
 
 // Completes a plan, given its tiles, what it packs, and the most terms and bytes of B in a block.
@@ -72,7 +79,10 @@ Blocking sized(Blocking plan, const Problem& problem, const Variant& variant, in
     plan.pieces = possible_pieces(problem, variant, plan.pieces);
     const int64_t cuts = problem.reduce_rank == 0 ? plan.pieces : 1;
     const int64_t least_parts = Partition::by_size(problem.k, unit, terms).count();
-    plan.depth = Partition(problem.k, unit, cuts == 1 ? least_parts : round_up(least_parts, cuts));
+    plan.depth =
+        has_chains(problem, variant.sum_type) && problem.k > chain_terms(problem)
+            ? steps_in_chains(plan, problem, terms)
+            : Steps(Partition(problem.k, unit, cuts == 1 ? least_parts : round_up(least_parts, cuts)));
     terms = plan.depth.largest();
 
     const int64_t a_row_bytes = packer.a_bytes(1, terms);
@@ -165,7 +175,22 @@ Blocking plan_stream(const Problem& problem, const Variant& variant, int64_t pie
     return plan;
 }
 
+Blocking plan_dot_in_order(const Problem& problem, const Variant& variant) {
+    const TileSet* const tiles = variant.reading[problem.b().type];
+    Blocking plan{.tiles = tiles, .in_order = tiles->in_order, .packs_a = !reads_a_in_place(problem, *tiles)};
+    // A is only broadcast, so it may come from L2, and B's sequences can be long.
+    const int64_t rows = std::min<int64_t>(problem.m, kFewRows);
+    plan = sized(plan, problem, variant, (128 << 10) / (rows * size_of(variant.sum_type)), 0);
+    plan.tile_columns = 2 * tiles->lanes;
+    plan.slab_rows = rows;
+    plan.block_columns = problem.m > kFewRows ? plan.tile_columns : 4096;
+    plan.task_rows = 2 * kFewRows;
+    plan.prefetches_b = false;
+    return plan;
+}
+
 Blocking plan_dot(const Problem& problem, const Variant& variant, int64_t pieces) {
+    if (has_chains(problem, variant.sum_type)) return plan_dot_in_order(problem, variant);
     Blocking plan{.pieces = pieces};
     const TileSet* in_place = variant.reading[problem.b().type];
     plan.packs_b = in_place == nullptr || !reads_b_in_place(problem, *in_place);
@@ -201,7 +226,9 @@ double cycles_of(const Problem& problem, const Variant& variant, const Blocking&
     cover.plan(tiles, rows, columns * parts, has_panels ? plan.tile_columns * parts : 0);
     const int64_t terms = plan.depth.largest();
     const double blocks = n / static_cast<double>(columns) * k / static_cast<double>(terms);
-    double slab = 60 + tile_cycles(tiles, cover, tile_depth(problem, tiles, terms));
+    double slab =
+        60 + (plan.in_order != nullptr ? in_order_cycles(tiles, rows, columns, terms)
+                                       : tile_cycles(tiles, cover, tile_depth(problem, tiles, terms)));
 
     if (!plan.packs_b && tiles.form == Form::kOuter && problem.m > kFewRows)
         slab *= in_place_slowdown(problem, variant);
@@ -236,10 +263,10 @@ bool stream_flips(const Problem& problem) {
 }
 
 // Only B is converted in registers, so a large narrow A takes its place. A complex B is packed at twice its
-// size, so it is the smaller one.
+// size, so it is the smaller one. The in-order kernel has its lanes along n.
 bool dot_flips(const Problem& problem) {
     if (is_complex(problem.a().type)) return problem.n > problem.m;
-    return problem.m > problem.n && size_of(problem.a().type) < 4;
+    return problem.m > problem.n && (size_of(problem.a().type) < 4 || problem.batch_invariant);
 }
 
 const char* packed_refusal(const Problem& problem, const Variant& variant) {
@@ -259,8 +286,16 @@ const char* stream_refusal(const Problem& problem, const Variant& variant) {
     return tile_refusal(problem, *tiles);
 }
 
+const char* in_order_refusal(const Problem& problem, const TileSet* tiles) {
+    if (tiles == nullptr || !reads_b_in_place(problem, *tiles) || problem.n < tiles->lanes)
+        return "in batch-invariant mode it needs a real operand of at least a vector of lines along k";
+    return shape_refusal(problem);
+}
+
 const char* dot_refusal(const Problem& problem, const Variant& variant) {
     if (problem.scales_within_sum()) return "it needs scales that are constant along k";
+    if (has_chains(problem, variant.sum_type))
+        return in_order_refusal(problem, variant.reading[problem.b().type]);
     const TileSet* tiles = variant.tiles != nullptr ? variant.tiles : variant.reading[problem.b().type];
     if (variant.tiles == nullptr && !reads_b_in_place(problem, *tiles))
         return "it needs the larger operand to run along k";

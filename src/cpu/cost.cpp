@@ -21,6 +21,19 @@ double banded_cycles(const TileSet& tiles, int64_t rows, int64_t columns, int64_
     return steps * std::max(static_cast<double>(rows * vectors) / 2, count * step_latency(steps)) + count;
 }
 
+double in_order_cycles(const TileSet& tiles, int64_t rows, int64_t columns, int64_t depth) {
+    // Each band of rows turns and widens B again. Longer vectors take more shuffles to gather.
+    const double turning = (is_fp8(tiles.b_type)      ? 3
+                            : tiles.b_type == BMM_F16 ? 1.75
+                                                      : 1.25) *
+                           (tiles.lanes * size_of(tiles.sum_type) == kCacheLine ? 2 : 1);
+    const double step =
+        turning * static_cast<double>(ceil_div(rows, kInOrderRows)) + static_cast<double>(rows) / 2;
+    // Terms that do not fill 16 bytes are copied, a column at a time.
+    const double ending = 15 + (depth * size_of(tiles.b_type) % 16 != 0 ? 10 * tiles.lanes : 0);
+    return static_cast<double>(ceil_div(columns, tiles.lanes)) * (static_cast<double>(depth) * step + ending);
+}
+
 double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
     const bool is_dot = tiles.form == Form::kDot;
     const auto steps = static_cast<double>(is_dot ? ceil_div(depth, tiles.lanes) : depth);

@@ -16,6 +16,9 @@ double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth);
 // The same for a block that the banded kernel runs.
 double banded_cycles(const TileSet& tiles, int64_t rows, int64_t columns, int64_t depth);
 
+// And for the dot form's in-order kernel.
+double in_order_cycles(const TileSet& tiles, int64_t rows, int64_t columns, int64_t depth);
+
 // Packing `lines` x `terms` of A or B.
 double packing_cycles(const Problem& problem, const Variant& variant, const TileSet& tiles, Role role,
                       double lines, double terms);

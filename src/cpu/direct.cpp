@@ -16,6 +16,12 @@
 namespace bmm::cpu {
 namespace {
 
+// Several chains add up in C, so there alpha and beta would come too early.
+bool finishes_in_c(const Problem& problem, bmm_dtype sum_type) {
+    return tiles_can_finish(problem, sum_type) &&
+           (!has_several_chains(problem, sum_type) || (problem.alpha.re == 1 && !problem.reads_addend()));
+}
+
 class Direct {
 public:
     Direct(const Problem& problem, const Variant& variant, const Origin& origin)
@@ -23,7 +29,7 @@ public:
           variant_(variant),
           origin_(origin),
           packer_(problem, variant, *variant.tiles, origin),
-          finishes_(tiles_can_finish(problem, variant.sum_type)) {
+          finishes_(finishes_in_c(problem, variant.sum_type)) {
         const TileSet& tiles = *variant.tiles;
         const int64_t columns = problem.n * parts_of(variant.sum_type),
                       depth = tile_depth(problem, tiles, problem.k);
@@ -197,16 +203,33 @@ private:
                 steps.b = shares_b ? 0 : b_bytes_;
             }
             run.c = finishes_ ? static_cast<char*>(item.data[kC]) : sums;
-            if (block_ != nullptr) {
-                run.steps = steps;
-                run.columns = problem_.n * parts_of(variant_.sum_type);
-                block_(run, problem_.m);
-            } else if (fetches_by_tile) {
-                cover_.run(run, prefetcher);
-            } else {
-                cover_.run(run, steps);
-            }
+            Prefetcher* const fetcher = fetches_by_tile ? &prefetcher : nullptr;
+            has_several_chains(problem_, variant_.sum_type) ? run_chains(run, steps, fetcher)
+                                                            : run_tiles(run, steps, fetcher);
             if (!finishes_) finish({index + done, count}, sums, run.c_row);
+        }
+    }
+
+    BMM_INLINE void run_tiles(TileRun& run, const TileSteps& steps, Prefetcher* prefetcher) const {
+        if (block_ != nullptr) {
+            run.steps = steps;
+            run.columns = problem_.n * parts_of(variant_.sum_type);
+            block_(run, problem_.m);
+        } else if (prefetcher != nullptr) {
+            cover_.run(run, *prefetcher);
+        } else {
+            cover_.run(run, steps);
+        }
+    }
+
+    void run_chains(const TileRun& whole, const TileSteps& steps, Prefetcher* prefetcher) const {
+        for (int64_t first = 0; first < whole.depth; first += kChainSteps) {
+            TileRun chain = whole;
+            chain.a += first * whole.a_depth;
+            chain.b += first * whole.b_depth;
+            chain.depth = std::min(kChainSteps, whole.depth - first);
+            chain.update = {.beta = 1, .adds = first > 0};
+            run_tiles(chain, steps, first == 0 ? prefetcher : nullptr);
         }
     }
 
@@ -254,9 +277,10 @@ const char* refusal(const Problem& problem, const Variant& variant) {
     const TileSet& tiles = *variant.tiles;
     const double most_bytes = ((reads_a_in_place(problem, tiles) ? 0 : m * k) +
                                (reads_b_in_place(problem, tiles) ? 0 : 2 * k * (n + n / 8 + tiles.lanes)) +
-                               (tiles_can_finish(problem, variant.sum_type) ? 0 : m * n)) *
+                               (finishes_in_c(problem, variant.sum_type) ? 0 : m * n)) *
                               size_of(variant.sum_type);
-    return most_bytes > kScratchBytes - kStackScratchBytes ? "an item is too large for it" : nullptr;
+    return most_bytes > kScratchBytes - kReservedBytes - kStackScratchBytes ? "an item is too large for it"
+                                                                            : nullptr;
 }
 
 // Without blocking, B is read again for each row of tiles, from as far away as its size puts it.

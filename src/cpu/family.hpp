@@ -24,6 +24,10 @@ struct Launch {
     Origin origin;
 };
 
+// The end of a thread's scratch is for the sums of pieces or of spans, and kernels' other buffers stay out of
+// it.
+constexpr int64_t kReservedBytes = 1 << 20;
+
 // As Kernel's functions. The table has already refused other sum types.
 struct Family {
     const char* (*refusal)(const Problem&, const Variant&);
@@ -66,16 +70,34 @@ inline bool is_uneven(const Problem& problem) {
     return problem.is_ragged() || problem.addressing == Addressing::kGrouped;
 }
 
+// Whether the sum must be cut into chains (kChainSteps). Integer sums come out the same in any order.
+inline bool has_chains(const Problem& problem, bmm_dtype sum_type) {
+    return problem.batch_invariant && sum_type != BMM_I32;
+}
+inline int64_t chain_terms(const Problem& problem) {
+    return is_complex(problem.a().type) ? kChainSteps / 2 : kChainSteps;
+}
+inline int64_t chains_in_k(const Problem& problem) {
+    return ceil_div(problem.k, chain_terms(problem));
+}
+inline bool has_several_chains(const Problem& problem, bmm_dtype sum_type) {
+    return has_chains(problem, sum_type) && (problem.k > chain_terms(problem) || problem.reduce_rank > 0);
+}
+
 // What no tile serves.
-inline const char* tile_refusal(const Problem& problem, const TileSet& tiles) {
+inline const char* shape_refusal(const Problem& problem) {
     if (is_uneven(problem)) return "it needs one size for the whole batch";
-    if (problem.k == 0) return "there is nothing to sum";
+    return problem.k == 0 ? "there is nothing to sum" : nullptr;
+}
+
+inline const char* tile_refusal(const Problem& problem, const TileSet& tiles) {
+    if (const char* reason = shape_refusal(problem)) return reason;
     if (problem.k * parts_of(problem.a().type) < tiles.least_depth())
         return "it needs a k of at least one vector";
-    // Wrapping integer sums come out the same in any order.
-    const bool sums_in_order = (tiles.form == Form::kOuter && tiles.group == 1) || tiles.sum_type == BMM_I32;
-    return problem.batch_invariant && !sums_in_order ? "its order of summation is not batch-invariant"
-                                                     : nullptr;
+    const bool sums_in_order = tiles.form == Form::kOuter && tiles.group == 1;
+    return has_chains(problem, tiles.sum_type) && !sums_in_order
+               ? "its order of summation is not batch-invariant"
+               : nullptr;
 }
 
 }  // namespace bmm::cpu

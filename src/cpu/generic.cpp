@@ -3,6 +3,7 @@
 #include "core/arithmetic.hpp"
 #include "cpu/cost.hpp"
 #include "cpu/epilogue.hpp"
+#include "cpu/spans.hpp"
 #include "cpu/uneven.hpp"
 
 namespace bmm::cpu {
@@ -35,8 +36,12 @@ public:
             const Range columns{column, std::min(kStrip, problem_.n - column)};
             Sum sums[kStrip];
             std::fill_n(sums, columns.size, problem_.k == 0 ? Sum{} : negative_zero());
-            for (int64_t reduced = 0; reduced < problem_.reduce_count(); ++reduced)
-                add_terms(term_at(problem_, item, reduced), row, columns, sums);
+            const int64_t chain = chain_terms(problem_);
+            for (int64_t reduced = 0; reduced < problem_.reduce_count(); ++reduced) {
+                const Item term = term_at(problem_, item, reduced);
+                for (int64_t first = 0; first < problem_.k; first += chain)
+                    add_chain(term, row, columns, {first, std::min(chain, problem_.k - first)}, sums);
+            }
             epilogue_.apply(item, {row, 1}, columns, sums, 0);
         }
     }
@@ -68,8 +73,10 @@ private:
         }
     }
 
-    void add_terms(const Item& item, int64_t row, Range columns, Sum* sums) const {
-        for (int64_t term = 0; term < problem_.k; ++term) {
+    void add_chain(const Item& item, int64_t row, Range columns, Range terms, Sum* totals) const {
+        Sum sums[kStrip];
+        std::fill_n(sums, columns.size, negative_zero());
+        for (int64_t term = terms.first; term < terms.end(); ++term) {
             const Sum a = element(item, kA, row, term);
             for (int64_t j = 0; j < columns.size; ++j) {
                 const Sum b = element(item, kB, term, columns.first + j);
@@ -80,6 +87,7 @@ private:
                 }
             }
         }
+        for (int64_t j = 0; j < columns.size; ++j) totals[j] = add(totals[j], sums[j]);
     }
 
     const Problem& problem_;
@@ -104,8 +112,12 @@ void run_rows(const Problem& problem, const Variant& variant, const Launch& laun
                     });
 }
 
+void run_group(const Problem& problem, const Variant& variant, const Launch& launch) {
+    run_whole(kGenericFamily, problem, variant, launch);
+}
+
 void run(const Problem& problem, const Variant& variant, const Launch& launch) {
-    if (is_uneven(problem)) return run_uneven(problem, variant, launch.pool, run);
+    if (is_uneven(problem)) return run_uneven(problem, variant, launch.pool, run_group);
     switch (variant.sum_type) {
         case BMM_F32: return run_rows<float>(problem, variant, launch);
         case BMM_F64: return run_rows<double>(problem, variant, launch);

@@ -13,12 +13,17 @@ constexpr int64_t kCacheLine = 64;
 
 // ---- Tiles: blocks of sums that stay in registers ----
 
+// In batch-invariant mode a floating-point sum is cut into chains of this many steps of a tile. A chain takes
+// its terms in order, from nothing, and the chains' sums are added in order.
+constexpr int64_t kChainSteps = 256;
+
 // What a tile does with C.
 struct Update {
     double alpha = 1, beta = 0;
-    bool resumes = false;  // C holds the sums so far; for the outer form only
-    bool scales = false;   // the sums are multiplied by alpha
-    bool adds = false;     // beta * C is added
+    bool resumes = false;       // it starts from the sums so far; not for dot tiles
+    bool scales = false;        // the sums are multiplied by alpha
+    bool adds = false;          // beta * C is added
+    int32_t resume_offset = 0;  // the sums so far lie this many bytes on from C
 };
 
 // `count` tiles, each this many bytes on from the last.
@@ -52,7 +57,7 @@ enum class Window { kOneVector, kTwoVectors, kEachTerm };
 constexpr int kWindowCount = 3;
 
 constexpr int kMostTileRows = 8, kMostTileColumns = 128, kMostTileShapes = 12, kFewRows = 12,
-              kShallowDepth = 6, kWideShallowDepth = 5, kFoldedDepth = 8;
+              kShallowDepth = 6, kWideShallowDepth = 5, kFoldedDepth = 8, kInOrderRows = 4;
 
 struct TileShape {
     int least_columns, most_columns, most_rows;
@@ -103,6 +108,14 @@ struct TileSet {
     BlockKernel banded, banded_fetching;
     int least_banded_columns;
     FoldedKernel (*folded)(int64_t depth, Window a, Window b);  // or null
+    // For the dot form in batch-invariant mode, or null. It sums one block in chains, and if it resumes, adds
+    // them to C.
+    BlockKernel in_order;
+    // Set for the bf16 dot, which flushes subnormal numbers and always rounds to nearest: tiles that sum the
+    // same lanes in the same order without those faults, and the least exponent field among the elements of
+    // `count` lanes that are not zero.
+    const TileSet* careful;
+    int (*least_exponent)(const uint32_t* lanes, int64_t count);
 
     BMM_INLINE const TileShape& main() const { return shapes[main_shape]; }
     BMM_INLINE const TileShape& widest() const { return shapes[shape_count - 1]; }

@@ -71,18 +71,19 @@ void Packer::point_at_packed_a(TileRun& run, const char* packed, int64_t rows, i
     run.a_depth = by_rows ? lane_bytes_ : rows * lane_bytes_;
 }
 
-void Packer::pack_a(TileRun& run, const Item& item, Range rows, Range terms, char* to,
-                    const Repeat& items) const {
+int Packer::pack_a(TileRun& run, const Item& item, Range rows, Range terms, char* to,
+                   const Repeat& items) const {
     point_at_packed_a(run, to, rows.size, terms.size);
     const Operand packed = packs_a_by_rows()
                                ? Operand{to, run.a_row >> size_shift(sum_type_), 1, sum_type_, false}
                                : Operand{to, 1, rows.size, sum_type_, false};
-    fill(kA, item, rows, terms, packed, items);
+    const int exponent = fill(kA, item, rows, terms, packed, items);
     apply_scale(kA, item, rows, terms, packed);
+    return exponent;
 }
 
-void Packer::pack_b(TileRun& run, const Item& item, Range columns, Range terms, int64_t width, char* to,
-                    const Repeat& items) const {
+int Packer::pack_b(TileRun& run, const Item& item, Range columns, Range terms, int64_t width, char* to,
+                   const Repeat& items) const {
     const int parts = parts_of(sum_type_);
     const bool is_dot = tiles_.form == Form::kDot, has_panels = !is_dot && columns.size > width;
     run.b = to;
@@ -98,36 +99,42 @@ void Packer::pack_b(TileRun& run, const Item& item, Range columns, Range terms, 
     // A B with adjacent columns is read a few whole rows at a time, which is the order that memory likes.
     const int64_t swept = has_panels && problem_.b().col_stride == 1 ? columns.size / width : 0;
     constexpr int64_t kSweptRows = 8;
+    int exponent = kNoExponent;
     for (int64_t term = 0; term < terms.size && swept > 0; term += kSweptRows) {
         Operand strip = panel_at(0);
         strip.data = to + b_bytes(width, term);
-        fill(kB, item, {columns.first, width}, {terms.first + term, std::min(kSweptRows, terms.size - term)},
-             strip, {swept, width * size_of(problem_.b().type), b_bytes(width, terms.size)});
+        const Range rows{terms.first + term, std::min(kSweptRows, terms.size - term)};
+        const Repeat panels{swept, width * size_of(problem_.b().type), b_bytes(width, terms.size)};
+        exponent = std::min(exponent, fill(kB, item, {columns.first, width}, rows, strip, panels));
     }
     for (int64_t column = 0; column < columns.size; column += width) {
         const Range lines{columns.first + column, std::min(width, columns.size - column)};
         const Operand panel = panel_at(column);
-        if (column >= swept * width) fill(kB, item, lines, terms, panel, items);
+        if (column >= swept * width)
+            exponent = std::min(exponent, fill(kB, item, lines, terms, panel, items));
         apply_scale(kB, item, lines, terms, panel);
         if (parts == 2) expand_complex(panel, lines.size, terms.size, items);
     }
+    return exponent;
 }
 
-void Packer::fill(Role role, const Item& item, Range lines, Range terms, const Operand& to,
-                  const Repeat& repeat) const {
+int Packer::fill(Role role, const Item& item, Range lines, Range terms, const Operand& to,
+                 const Repeat& repeat) const {
     const Operand from = lines_of(role, item, lines.first, terms.first);
     if (tiles_.group > 1) return fill_groups(from, lines.size, terms.size, to, repeat);
     copy_block(isa_, from, to, lines.size, terms.size, repeat);
+    return kNoExponent;
 }
 
 // Groups the terms in the source's own order, and then moves whole lanes. Here `repeat` is only ever over
 // panels, which are adjacent lines.
-void Packer::fill_groups(const Operand& from, int64_t lines, int64_t terms, const Operand& to,
-                         const Repeat& repeat) const {
+int Packer::fill_groups(const Operand& from, int64_t lines, int64_t terms, const Operand& to,
+                        const Repeat& repeat) const {
     constexpr int64_t kLanes = 1024, kMostLines = 256;
     alignas(64) uint32_t lanes[kLanes];
     alignas(64) uint32_t gathered[kLanes];
     const int size = size_of(from.type);
+    int exponent = kNoExponent;
     const bool along_terms = from.row_stride != 1 || lines == 1;
     const int64_t panels_at_once = along_terms ? 1 : std::max<int64_t>(1, kMostLines / lines);
     for (int64_t panel = 0; panel < repeat.count; panel += panels_at_once) {
@@ -153,6 +160,8 @@ void Packer::fill_groups(const Operand& from, int64_t lines, int64_t terms, cons
                     tiles_.group_rows(
                         {source, grouped, part.col_stride * size, all_lines * 4, width, all_lines});
                 }
+                if (tiles_.least_exponent != nullptr)
+                    exponent = std::min(exponent, tiles_.least_exponent(lanes, all_lines * depth));
                 Operand target = to;
                 target.data = advance(static_cast<char*>(to.data) + panel * repeat.to_step, to.type,
                                       line * to.row_stride + term / tiles_.group * to.col_stride);
@@ -162,6 +171,7 @@ void Packer::fill_groups(const Operand& from, int64_t lines, int64_t terms, cons
             }
         }
     }
+    return exponent;
 }
 
 void Packer::apply_scale(Role role, const Item& item, Range lines, Range terms, const Operand& packed) const {

@@ -29,7 +29,11 @@ inline int64_t tile_depth(const Problem& problem, const TileSet& tiles, int64_t 
     return is_complex(problem.a().type) && !is_complex(tiles.sum_type) ? 2 * terms : terms;
 }
 
-// Each method sets one operand's fields of a TileRun.
+// Above every exponent field of bf16.
+constexpr int kNoExponent = 256;
+
+// Each method sets one operand's fields of a TileRun. Those that pack return TileSet::least_exponent of what
+// they packed, or kNoExponent if the tiles do not mind it.
 class Packer {
 public:
     Packer(const Problem& problem, const Variant& variant, const TileSet& tiles, const Origin& origin)
@@ -52,21 +56,21 @@ public:
     void point_at_b(TileRun& run, const Item& item, int64_t column, int64_t term) const;
     void point_at_packed_a(TileRun& run, const char* packed, int64_t rows, int64_t terms) const;
 
-    void pack_a(TileRun& run, const Item& item, Range rows, Range terms, char* to,
-                const Repeat& items = {}) const;
+    int pack_a(TileRun& run, const Item& item, Range rows, Range terms, char* to,
+               const Repeat& items = {}) const;
     // As one matrix whose rows have room for `width` columns, or, if there are more, as panels of that width.
     // The dot form ignores it.
-    void pack_b(TileRun& run, const Item& item, Range columns, Range terms, int64_t width, char* to,
-                const Repeat& items = {}) const;
+    int pack_b(TileRun& run, const Item& item, Range columns, Range terms, int64_t width, char* to,
+               const Repeat& items = {}) const;
 
 private:
     // Both operands are seen as lines (A's rows or B's columns) by terms.
     Operand lines_of(Role role, const Item& item, int64_t line, int64_t term) const;
     bool packs_a_by_rows() const;
-    void fill(Role role, const Item& item, Range lines, Range terms, const Operand& to,
-              const Repeat& repeat) const;
-    void fill_groups(const Operand& from, int64_t lines, int64_t terms, const Operand& to,
-                     const Repeat& repeat) const;
+    int fill(Role role, const Item& item, Range lines, Range terms, const Operand& to,
+             const Repeat& repeat) const;
+    int fill_groups(const Operand& from, int64_t lines, int64_t terms, const Operand& to,
+                    const Repeat& repeat) const;
     void apply_scale(Role role, const Item& item, Range lines, Range terms, const Operand& packed) const;
     void expand_complex(const Operand& packed, int64_t lines, int64_t terms, const Repeat& repeat) const;
 

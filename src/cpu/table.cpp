@@ -7,7 +7,7 @@
 #include "cpu/built_sets.hpp"
 #include "cpu/cpu_queue.hpp"
 #include "cpu/host.hpp"
-
+#include "cpu/spans.hpp"
 #include "cpu/uneven.hpp"
 
 namespace bmm::cpu {
@@ -33,6 +33,14 @@ const TileSet* packed_tiles(const InstructionSet& isa, Form form, bmm_dtype sum_
     return find_tiles(isa, form, lane, lane);
 }
 
+// An integer kernel never sees scales that change within a sum: they are applied to its spans.
+template <class Answer>
+Answer ask(Answer (*question)(const Problem&, const Variant&), const Problem& problem,
+           const Variant& variant) {
+    if (variant.sum_type != BMM_I32 || !problem.scales_within_sum()) return question(problem, variant);
+    return question(without_input_scales(problem), variant);
+}
+
 }  // namespace
 
 // A Kernel's functions take no context, so each row has its own.
@@ -43,36 +51,44 @@ struct Table::Thunks {
         return Table::refusal(row(), problem);
     }
     static Estimate estimate(const Problem& problem, const DeviceProperties& /*properties*/) {
-        return row().family->estimate(problem, row().variant);
+        return Table::estimate(row(), problem);
     }
     static const char* launch(const Problem& problem, int32_t pieces, Queue& queue) {
-        row().family->run(problem, row().variant, {static_cast<CpuQueue&>(queue).pool(), pieces, {}});
+        run_whole(*row().family, problem, row().variant, {static_cast<CpuQueue&>(queue).pool(), pieces, {}});
         return nullptr;
     }
 };
 
 const char* Table::refusal(const Row& row, const Problem& problem) {
-    if (row.variant.sum_type != kNoType && row.variant.sum_type != problem.sum_type())
+    if (row.variant.sum_type != kNoType && row.variant.sum_type != kernel_sum_type(problem))
         return "it sums in another type";
-    return row.family->refusal(problem, row.variant);
+    return ask(row.family->refusal, problem, row.variant);
+}
+
+Estimate Table::estimate(const Row& row, const Problem& problem) {
+    return ask(row.family->estimate, problem, row.variant);
+}
+
+Table::Pick Table::cheapest(const Problem& problem, bmm_dtype sum_type) const {
+    Pick best{};
+    double least = 0;
+    for (const Row& row : rows_) {
+        if (row.variant.sum_type != sum_type || ask(row.family->refusal, problem, row.variant) != nullptr)
+            continue;
+        const Estimate estimated = estimate(row, problem);
+        if (best.row != nullptr && estimated.seconds >= least) continue;
+        best = {&row, estimated.pieces};
+        least = estimated.seconds;
+    }
+    return best;
 }
 
 void Table::run_best(const Problem& problem, const Variant& variant, const Launch& launch) {
     const Table& table = of(*variant.isa);
-    const Row* best = nullptr;
-    Estimate least{};
-    if (const Kernel* kernel = table.shortcut(problem)) {
-        best = &table.rows_[kernel - table.kernels_.data()];
-    } else {
-        for (const Row& row : table.rows_) {
-            if (refusal(row, problem) != nullptr) continue;
-            const Estimate estimate = row.family->estimate(problem, row.variant);
-            if (best != nullptr && estimate.seconds >= least.seconds) continue;
-            best = &row;
-            least = estimate;
-        }
-    }
-    best->family->run(problem, best->variant, {launch.pool, least.pieces, launch.origin});
+    const Kernel* const tiny = table.shortcut(problem);
+    const Pick best = tiny != nullptr ? Pick{&table.rows_[tiny - table.kernels_.data()], 1}
+                                      : table.cheapest(problem, kernel_sum_type(problem));
+    run_whole(*best.row->family, problem, best.row->variant, {launch.pool, best.pieces, launch.origin});
 }
 
 // Gives each group the kernel that suits its own shape.

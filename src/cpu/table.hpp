@@ -26,6 +26,14 @@ public:
     };
     std::span<const Row> rows() const { return rows_; }
     static const char* refusal(const Row& row, const Problem& problem);
+    static Estimate estimate(const Row& row, const Problem& problem);
+
+    struct Pick {
+        const Row* row;
+        int32_t pieces;
+    };
+    // Of the rows that sum in this type, for a problem whose items have one size.
+    Pick cheapest(const Problem& problem, bmm_dtype sum_type) const;
 
 private:
     template <size_t kSet, size_t kRow>

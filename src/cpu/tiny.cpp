@@ -53,6 +53,8 @@ BMM_INLINE void run_items(const Problem& problem, const TileSet& tiles, int64_t 
 }
 
 void run(const Problem& problem, const Variant& variant, const Launch& launch) {
+    if (problem.k > kChainSteps && problem.batch_invariant)
+        return kDirectFamily.run(problem, variant, launch);
     if (problem.batch_rank == 0) return run_items(problem, *variant.tiles, 0, 1);
     if (is_brief(problem)) return run_items(problem, *variant.tiles, 0, problem.dimension[0].extent);
     run_batch(problem, variant, launch.pool);

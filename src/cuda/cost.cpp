@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cuda/spans.hpp"
+
 namespace bmm::cuda {
 namespace {
 
@@ -73,7 +75,7 @@ double slowest_of(std::initializer_list<double> limits) {
 }
 
 double seconds_in_pieces(const Problem& problem, const DeviceProperties& device, const TileModel& model,
-                         const Tiles& tiles, double memory, int32_t pieces) {
+                         const Tiles& tiles, double memory, double pieces) {
     const TileSize& tile = model.tile;
     const double blocks = tiles.count * pieces, steps = std::ceil(tiles.steps / pieces);
     const double processors = workers(device, model);
@@ -158,7 +160,10 @@ Estimate estimate_tiled(const Problem& problem, const DeviceProperties& device, 
     const double memory = memory_seconds(problem, device);
     const auto estimate = [&](int64_t wish) {
         const int32_t pieces = feasible_pieces(problem, model.tile.k, wish);
-        return Estimate{seconds_in_pieces(problem, device, model, tiles, memory, pieces), pieces};
+        const auto terms = static_cast<double>(span_terms(problem, model.tile.k, pieces));
+        const double parts = terms == 0 ? pieces : std::ceil(tiles.steps * model.tile.k / terms);
+        return Estimate{seconds_in_pieces(problem, device, model, tiles, memory, std::max(parts, 1.0)),
+                        pieces};
     };
     if (problem.split_k != 0) return estimate(problem.split_k);
 

@@ -1,5 +1,7 @@
 #include "cuda/refusals.hpp"
 
+#include "cuda/spans.hpp"
+
 namespace bmm::cuda {
 namespace {
 
@@ -41,6 +43,10 @@ const char* sum_refusal(const Problem& problem, bool takes_block_scales) {
     return terms_refusal(problem, takes_block_scales);
 }
 
+const char* length_refusal(const Problem& problem) {
+    return span_terms(problem) == 0 ? nullptr : "the sum is too long for its accumulators";
+}
+
 const char* type_refusal(const Problem& problem, bmm_dtype type) {
     if (problem.a().type == type && problem.b().type == type) return nullptr;
     switch (type) {
@@ -67,8 +73,8 @@ const char* architecture_refusal(const DeviceProperties& device, int oldest_arch
 }
 
 const char* block_scale_refusal(const Problem& problem, int tile_k) {
-    const bool a_fits = problem.operand[kScaleA].col_stride == 0 || problem.block_a[1] % tile_k == 0;
-    const bool b_fits = problem.operand[kScaleB].row_stride == 0 || problem.block_b[0] % tile_k == 0;
+    const bool a_fits = !problem.scale_a_changes_along_k() || problem.block_a[1] % tile_k == 0;
+    const bool b_fits = !problem.scale_b_changes_along_k() || problem.block_b[0] % tile_k == 0;
     if (!a_fits || !b_fits) return "it needs scale blocks along k that are multiples of its tile's k";
     if (problem.scales_within_sum() && problem.addressing == Addressing::kRaggedK)
         return "it needs groups that do not cut a scale block";

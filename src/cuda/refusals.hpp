@@ -26,6 +26,9 @@ const char* terms_refusal(const Problem& problem, bool takes_block_scales = fals
 // For those that also leave reduced batches.
 const char* sum_refusal(const Problem& problem, bool takes_block_scales = false);
 
+// For kernels that cannot cut a long sum into spans.
+const char* length_refusal(const Problem& problem);
+
 // For kernels whose A and B are both of this type.
 const char* type_refusal(const Problem& problem, bmm_dtype type);
 

@@ -1,9 +1,11 @@
 #include "cuda/tiling.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "cuda/group_table.hpp"
 #include "cuda/kernels/support.hpp"
+#include "cuda/spans.hpp"
 
 namespace bmm::cuda {
 namespace {
@@ -18,11 +20,6 @@ int64_t partial_bytes(const Problem& problem) {
     return problem.batch_count() * problem.m * problem.n * size_of(problem.sum_type());
 }
 
-int64_t piece_length(const Problem& problem, int tile_k, int64_t pieces) {
-    if (problem.reduce_rank > 0) return ceil_div(problem.reduce_count(), pieces);
-    return ceil_div(ceil_div(problem.k, tile_k), pieces) * tile_k;
-}
-
 void launch_blocks(Queue& queue, Tiling& tiling, Grid grid) {
     for (tiling.first_tile = 0; tiling.first_tile < tiling.tile_count; tiling.first_tile += grid.blocks) {
         grid.blocks = std::min(tiling.tile_count - tiling.first_tile, kMostBlocks);
@@ -32,13 +29,21 @@ void launch_blocks(Queue& queue, Tiling& tiling, Grid grid) {
 
 void launch_groups(const Problem& problem, Queue& queue, const TileSize& tile, const Grid& grid) {
     const int64_t most = std::min(problem.group_count, kMostGroupsInTable);
-    const Scratch scratch(queue, most * sizeof(GroupEntry));
+    const int64_t table_bytes = round_up(most * int64_t{sizeof(GroupEntry)}, 16);
+    std::optional<SpannedProduct> spanned;
+    if (const int64_t terms = span_terms(problem))
+        spanned.emplace(problem, terms, tile, kMostScratchBytes - table_bytes);
+    const Scratch scratch(queue, table_bytes + (spanned ? spanned->scratch_bytes() : 0));
     auto* const table = static_cast<GroupEntry*>(scratch.data());
-    Tiling tiling{problem, 0, 0, 0, 0, 0, 1, nullptr, table};
+    Tiling tiling{problem, 0, 0, 0, 0, 0, 1, nullptr, table, {}};
     for (int64_t first = 0; first < problem.group_count; first += most) {
         const int64_t count = tiling.problem.group_count = std::min(most, problem.group_count - first);
         tiling.tile_count = upload_group_table(queue, std::span(problem.groups + first, count), tile, table);
-        launch_blocks(queue, tiling, grid);
+        if (spanned) {
+            spanned->launch_rounds(queue, tiling, grid, static_cast<char*>(scratch.data()) + table_bytes);
+        } else {
+            launch_blocks(queue, tiling, grid);
+        }
     }
 }
 
@@ -55,6 +60,11 @@ int64_t tile_count(const Problem& problem, const TileSize& tile) {
     return (shares_tiles ? 1 : problem.batch_count()) *
            tiles_along(problem, Addressing::kRaggedM, problem.m, tile.m) *
            tiles_along(problem, Addressing::kRaggedN, problem.n, tile.n);
+}
+
+int64_t piece_length(const Problem& problem, int tile_k, int64_t pieces) {
+    if (problem.reduce_rank > 0) return ceil_div(problem.reduce_count(), pieces);
+    return ceil_div(ceil_div(problem.k, tile_k), pieces) * tile_k;
 }
 
 int32_t feasible_pieces(const Problem& problem, int tile_k, int64_t wish) {
@@ -83,6 +93,7 @@ TiledProduct::TiledProduct(const Problem& problem, int32_t pieces, const TileSiz
     tiling.pieces = pieces_;
     tiling.partial_sums = scratch_.data();
     tiling.groups = nullptr;
+    tiling.spans = {};
 }
 
 void TiledProduct::finish() const {
@@ -99,8 +110,15 @@ const char* launch_tiled(const Problem& problem, int32_t pieces, Queue& queue, c
         launch_groups(problem, queue, tile, grid);
         return nullptr;
     }
+    const int64_t terms = span_terms(problem, tile.k, feasible_pieces(problem, tile.k, pieces));
     Tiling tiling;
-    const TiledProduct product(problem, pieces, tile, queue, tiling);
+    const TiledProduct product(problem, terms == 0 ? pieces : 1, tile, queue, tiling);
+    if (terms != 0) {
+        const SpannedProduct spanned(problem, terms, tile, kMostScratchBytes);
+        const Scratch scratch(queue, spanned.scratch_bytes());
+        spanned.launch_rounds(queue, tiling, grid, scratch.data());
+        return nullptr;
+    }
     launch_blocks(queue, tiling, grid);
     product.finish();
     return nullptr;

@@ -2,6 +2,7 @@
 // device's half is tile/schedule.cuh.
 #pragma once
 
+#include "core/long_sums.hpp"
 #include "cuda/launch.hpp"
 
 namespace bmm::cuda {
@@ -15,6 +16,19 @@ struct GroupEntry {
     int64_t first_tile;
 };
 
+// Room for a tile's Work.
+constexpr int kWorkBytes = 384;
+
+// One launch's share of a long sum (spans.hpp).
+struct SpanRound {
+    SpanShape shape;
+    int64_t first;
+    int32_t count;  // 0 if the sum has no spans
+    int32_t tile_m, tile_n;
+    void* works;   // each tile's, for the kernel that adds its spans
+    void* totals;  // of the rounds before, if there is one tile
+};
+
 // A tiled kernel's parameter.
 struct Tiling {
     Problem problem;
@@ -26,9 +40,10 @@ struct Tiling {
     // Split-K. Each piece is this many terms of k or, in a reduced batch, that many items.
     int64_t piece_length;
     int32_t pieces;
-    void* partial_sums;  // [piece][item][m][n] in the sum's type
+    void* partial_sums;  // in the sum's type: [piece][item][m][n], or [tile][span][tile's m][tile's n]
 
     const GroupEntry* groups;  // problem.group_count of them, on the device
+    SpanRound spans;
 };
 
 int64_t tile_count(const Problem& problem, const TileSize& tile);
@@ -36,6 +51,9 @@ int64_t tile_count(const Problem& problem, const TileSize& tile);
 // The most pieces, up to `wish`, into which the sum can be cut at tile boundaries without an empty one,
 // within the scratch limit. 1 for a problem that must not be split.
 int32_t feasible_pieces(const Problem& problem, int tile_k, int64_t wish);
+
+// Tiling's field, for this many pieces.
+int64_t piece_length(const Problem& problem, int tile_k, int64_t pieces);
 
 // Owns the scratch of a product that is not grouped.
 class TiledProduct {

@@ -53,12 +53,12 @@ TEST_CASE("narrow types sum in f32") {
     }
 }
 
-TEST_CASE("i8 sums in i32, wrapping, and an i32 output's epilogue is in f64") {
+TEST_CASE("i8 sums are integers, and an i32 output's epilogue is in f64") {
     FOR_EACH_DEVICE(device) {
         const Types wide{BMM_I8, BMM_I8, BMM_I32};
         CHECK_EQ(dot_of(device, wide, 4097, 127, 127), 66080513);
         CHECK_EQ(dot_of(device, wide, 131073, -128, -128), -2147467264);
-        CHECK_EQ(dot_of(device, {BMM_I8, BMM_I8, BMM_F32}, 131073, -128, -128), -2147467264);
+        CHECK_EQ(dot_of(device, {BMM_I8, BMM_I8, BMM_F32}, 131073, -128, -128), 2147500032);
         CHECK_EQ(dot_of(device, wide, 4097, 127, 127, 3, 1000000001), 1198241540);
         CHECK_EQ(dot_of(device, wide, 4097, 127, 127, -1000), INT32_MIN);
         CHECK_EQ(dot_of(device, wide, 5, 1, 1, 0.5), 2);
@@ -89,25 +89,13 @@ TEST_CASE("every finite value of a narrow input reaches the sum unchanged") {
             Values values;
             const uint32_t step = size_of(type) == 2 ? device.scaled(1, 7) : 1;
             for (uint32_t code = 0; code < 1U << (8 * size_of(type)); code += step) {
-                // Instructions that multiply bf16 may take what is subnormal in f32 for zero.
                 const double value = decode(type, &code).real();
-                if (std::isfinite(value) && std::abs(value) >= 0x1p-126) values.push_back(value);
+                if (std::isfinite(value)) values.push_back(value);
             }
             check_passes_through(device, {type, type, BMM_F32}, values);
             check_passes_through(device, {type, BMM_F32, BMM_F32}, values);
         }
     }
-}
-
-TEST_CASE("on the CPU, batch-invariant mode keeps bf16's subnormal numbers") {
-    const Device cpu("cpu");
-    Case spec{.types = {BMM_BF16, BMM_BF16, BMM_F32}, .m = 64, .n = 64, .k = 64, .data = Data::kExact};
-    spec.invariant = BMM_ON;
-    Product product(cpu, spec);
-    product.a().assign([](int64_t, int64_t, int64_t) { return 0x1p-127; });
-    product.b().assign([](int64_t, int64_t, int64_t) { return 0x1p126; });
-    product.upload();
-    check(product);
 }
 
 TEST_CASE("each precision keeps its bound, and a call's setting beats the context's") {

@@ -2,6 +2,8 @@
 // for its masks and dots.
 #pragma once
 
+#include <xmmintrin.h>
+
 #include "cpu/instruction_set.hpp"
 #include "cpu/isa/vector.hpp"
 
@@ -31,9 +33,17 @@ struct ExtendedIntegerDot : IntegerDot {
 #define BMM_BFLOAT_DOT
 struct BFloatDot {
     using Narrow = uint16_t;
+    // As the instruction does, it flushes subnormal inputs and results, and rounds to nearest.
     [[gnu::noinline]] static Floats step(Floats a, Floats b, Floats sum) {
+        constexpr unsigned kFlushingToNearest = 0x9fc0;
+        const unsigned callers_mode = _mm_getcsr();
+        _mm_setcsr(kFlushingToNearest);
+        asm volatile("" : "+m"(sum));
         sum = multiply_add((Floats)((Words)a & 0xffff0000), (Floats)((Words)b & 0xffff0000), sum);
-        return multiply_add((Floats)((Words)a << 16), (Floats)((Words)b << 16), sum);
+        sum = multiply_add((Floats)((Words)a << 16), (Floats)((Words)b << 16), sum);
+        asm volatile("" : "+m"(sum));
+        _mm_setcsr(callers_mode);
+        return sum;
     }
 };
 

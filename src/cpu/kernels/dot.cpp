@@ -1,4 +1,5 @@
 // The dot-product tiles for every type of B.
+#include "cpu/kernels/in_order.hpp"
 #include "cpu/kernels/tile_sets.hpp"
 
 namespace bmm::cpu::BMM_ISA {
@@ -21,7 +22,9 @@ consteval TileSet dot_set() {
         set.last_is_main();
         set.template dot<4, 2>();
     }
-    return set.build();
+    TileSet built = set.build();
+    if constexpr (std::is_floating_point_v<T>) built.in_order = dot_in_order<T, Stored>;
+    return built;
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ public:
             OuterTile tile(columns);
             const bool resumes = run.update.resumes;
             if (resumes) [[unlikely]]
-                tile.resume(c, run.c_row);
+                tile.resume(c + run.update.resume_offset, run.c_row);
             rows.start_at(a);
             fetch_c(c, run.c_row);
             if (fetches_b(run)) {

@@ -1,5 +1,5 @@
-// The kernels that are not products: fills and copies, the second half of split-K, and the upload of group
-// tables.
+// The kernels that are not products: fills and copies, the second halves of split-K and of spans, and the
+// upload of group tables.
 #pragma once
 
 #include <span>
@@ -27,6 +27,13 @@ const void* sum_pieces_kernel(bmm_dtype sum_type);
 // Many pieces mean few outputs, so there a block's eight warps share the pieces of 32 outputs.
 BMM_INLINE constexpr int outputs_per_sum_block(int32_t pieces) {
     return pieces >= 32 ? 32 : kSupportThreads;
+}
+
+// Likewise, for a round of spans.
+const void* sum_spans_kernel(bmm_dtype sum_type);
+
+BMM_INLINE int sum_blocks_per_tile(const SpanRound& round) {
+    return ceil_div(round.tile_m * round.tile_n, kSupportThreads);
 }
 
 // A launch's parameter has at most 32,764 bytes, and costs less within 4 KB.

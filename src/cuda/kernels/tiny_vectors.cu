@@ -86,7 +86,7 @@ struct DotRow {
         if (blocks(problem) > kMostBlocks) return "it needs a batch that fits one grid";
         return first_refusal({type_refusal(problem, kTypeOf<T>), sum_refusal(problem),
                               uniform_batch_refusal(problem),
-                              order_refusal(problem, device, SumOrder::kOther)});
+                              order_refusal(problem, device, SumOrder::kOther), length_refusal(problem)});
     }
 
     static Estimate estimate(const Problem& problem, const DeviceProperties& device) {

@@ -35,7 +35,7 @@ struct WgmmaRow {
         }
         if (const char* reason =
                 first_refusal({sum_refusal(problem, Tile::kPromotes), block_scale_refusal(problem, Tile::kK),
-                               order_refusal(problem, device, SumOrder::kOther)})) {
+                               order_refusal(problem, device, SumOrder::kOther), length_refusal(problem)})) {
             return reason;
         }
         return first_refusal({map_refusal(problem, kA, kAByRows), map_refusal(problem, kB, kBByRows)});

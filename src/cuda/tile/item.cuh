@@ -19,6 +19,14 @@ BMM_DEVICE int64_t batch_offset(const Problem& problem, Role role, int64_t index
     return first < end ? offset + index * problem.dimension[first].stride[role] : 0;
 }
 
+// As operand_of_item(), for an operand that is not a pointer array. It reads no global memory.
+BMM_DEVICE Operand strided_operand_of_item(const Problem& problem, Role role, int64_t item) {
+    Operand operand = problem.operand[role];
+    operand.data =
+        advance(operand.data, operand.type, batch_offset(problem, role, item, 0, problem.batch_rank));
+    return operand;
+}
+
 // The operand with `data` at the item's start. Not for an A or B that must not be read, whose array may be
 // null.
 BMM_DEVICE Operand operand_of_item(const Problem& problem, Role role, int64_t item) {

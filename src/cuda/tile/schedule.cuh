@@ -46,6 +46,8 @@ BMM_INLINE TilePosition serpentine(uint64_t index, uint64_t tiles_m, uint64_t ti
             static_cast<int64_t>(band % 2 == 0 ? column : tiles_n - 1 - column)};
 }
 
+// A strided product is planned while the kernel before may still run. Each read of global memory in here has
+// a wait of its own, in its own branch, so that scripts/check-machine-code can see that none comes too early.
 namespace schedule {
 
 BMM_DEVICE int64_t reduced_offset(const Problem& problem, Role role, int64_t reduced_item) {
@@ -57,19 +59,53 @@ BMM_DEVICE int64_t reduced_offset(const Problem& problem, Role role, int64_t red
 struct Region {
     int64_t item, tile;
     int64_t row, m, column, n;
-    const Group* group;
+    const Group* group_in_table;
+
+    BMM_DEVICE bool has_group() const { return group_in_table != nullptr; }
+    BMM_DEVICE const Group& group() const {
+        wait_for_earlier_kernels();
+        return *group_in_table;
+    }
 };
+
+// The largest value of this lane and those before it.
+BMM_DEVICE int64_t running_max(int64_t value) {
+#pragma unroll 1
+    for (int distance = 1; distance < kWarpSize; distance *= 2)
+        value = max(value, __shfl_up_sync(kAllLanes, value, distance));
+    return value;
+}
+
+// A ragged offset counts as the largest up to it, so that groups never overlap. The whole warp calls this.
+BMM_DEVICE int64_t start_of_group(const Problem& problem, int64_t group) {
+    wait_for_earlier_kernels();
+    int64_t largest = 0;
+#pragma unroll 1
+    for (int64_t earlier = lane_index(); earlier <= group; earlier += kWarpSize)
+        largest = max(largest, ragged_offset(problem, earlier));
+#if __CUDA_ARCH__ >= 800
+    const uint32_t high = __reduce_max_sync(kAllLanes, static_cast<uint32_t>(largest >> 32));
+    const uint32_t low = largest >> 32 == high ? static_cast<uint32_t>(largest) : 0;
+    return int64_t{high} << 32 | __reduce_max_sync(kAllLanes, low);
+#else
+    return __shfl_sync(kAllLanes, running_max(largest), kWarpSize - 1);
+#endif
+}
 
 // The lanes count 32 groups' tiles at a time. Leaves the region empty if the groups have fewer tiles.
 BMM_DEVICE void find_ragged_group(const Tiling& tiling, int tile_m, int tile_n, Region& region) {
     const Problem& problem = tiling.problem;
     const bool by_rows = problem.addressing == Addressing::kRaggedM;
     const int64_t groups = problem.dimension[0].extent, across = by_rows ? tiling.tiles_n : tiling.tiles_m;
+    wait_for_earlier_kernels();
+    int64_t reached = 0;  // the largest offset so far
     for (int64_t first = 0; first < groups; first += kWarpSize) {
         const int64_t group = first + lane_index();
-        const int64_t begin = group < groups ? ragged_offset(problem, group) : 0;
-        const int64_t length =
-            group < groups ? max(ragged_offset(problem, group + 1) - begin, int64_t{0}) : 0;
+        int64_t begin = ragged_offset(problem, min(group, groups));
+        const int64_t stop = ragged_offset(problem, min(group + 1, groups));
+        if (__any_sync(kAllLanes, stop < begin || begin < reached)) begin = running_max(max(begin, reached));
+        reached = __shfl_sync(kAllLanes, begin, kWarpSize - 1);
+        const int64_t length = max(stop - begin, int64_t{0});
         const int64_t tiles = across * (by_rows ? ceil_div(length, tile_m) : ceil_div(length, tile_n));
         int64_t end = tiles;
 #pragma unroll 1
@@ -97,6 +133,7 @@ BMM_DEVICE void find_ragged_group(const Tiling& tiling, int tile_m, int tile_n, 
 
 // A 32-way search of the table.
 BMM_DEVICE void find_group(const Tiling& tiling, Region& region) {
+    wait_for_earlier_kernels();
     const GroupEntry* entries = as_global<GroupEntry>(tiling.groups);
     for (auto count = static_cast<int>(tiling.problem.group_count); count > 1;) {
         const int step = ceil_div(count, kWarpSize), probe = lane_index() * step;
@@ -121,11 +158,16 @@ BMM_DEVICE Operand operand_of_region(const Tiling& tiling, const Region& region,
                 problem.n, 1, type, false};
     }
     if (role < kC && !reads_inputs) return {};
-    Operand operand = operand_of_item(problem, role, region.item);
-    if (region.group != nullptr && role <= kC) {
-        operand.row_stride = region.group->row_stride[role];
-        operand.col_stride = region.group->col_stride[role];
-        operand.conjugate = role != kC && region.group->conjugate[role];
+    if (role > kC || !problem.has_pointer_arrays())
+        return strided_operand_of_item(problem, role, region.item);
+    wait_for_earlier_kernels();
+    Operand operand = problem.operand[role];
+    operand.data = array_entry(problem, role, region.item);
+    if (region.has_group()) {
+        const Group& group = region.group();
+        operand.row_stride = group.row_stride[role];
+        operand.col_stride = group.col_stride[role];
+        operand.conjugate = role != kC && group.conjugate[role];
     }
     return operand;
 }
@@ -136,7 +178,6 @@ BMM_DEVICE Operand operand_of_region(const Tiling& tiling, const Region& region,
 template <int kTileM, int kTileN>
 BMM_DEVICE void plan_work(const Tiling& tiling, int64_t tile, Work& work) {
     const Problem& problem = tiling.problem;
-    if (problem.addressing != Addressing::kStrided) wait_for_earlier_kernels();
     schedule::Region region{0, tile, 0, problem.m, 0, problem.n, nullptr};
     const bool shares_tiles =
         problem.addressing == Addressing::kRaggedM || problem.addressing == Addressing::kRaggedN;
@@ -163,10 +204,10 @@ BMM_DEVICE void plan_work(const Tiling& tiling, int64_t tile, Work& work) {
     const int64_t piece = static_cast<int64_t>(copy) - items * tiling.pieces;
     region.item += items;
 
-    int64_t k_begin = 0, k_end = region.group != nullptr ? region.group->k : problem.k;
+    int64_t k_begin = 0, k_end = region.has_group() ? region.group().k : problem.k;
     int64_t reduce_begin = 0, reduce_end = problem.reduce_count();
     if (problem.addressing == Addressing::kRaggedK) {
-        k_begin = ragged_offset(problem, region.item);
+        k_begin = schedule::start_of_group(problem, region.item);
         k_end = max(k_begin, ragged_offset(problem, region.item + 1));
     } else if (is_split && problem.reduce_rank > 0) {
         reduce_begin = piece * tiling.piece_length;
@@ -187,13 +228,13 @@ BMM_DEVICE void plan_work(const Tiling& tiling, int64_t tile, Work& work) {
     if (role != kC) return;
 
     const Complex<double> zero{0, 0}, one{1, 0};
-    const Complex<double> beta = is_split                  ? zero
-                                 : region.group != nullptr ? region.group->beta
-                                                           : problem.beta;
-    work.scalars[0] = !reads_inputs             ? zero
-                      : is_split                ? one
-                      : region.group != nullptr ? region.group->alpha
-                                                : problem.alpha;
+    Complex<double> alpha = is_split ? one : problem.alpha, beta = is_split ? zero : problem.beta;
+    if (region.has_group()) {
+        const Group& group = region.group();
+        alpha = group.alpha;
+        beta = group.beta;
+    }
+    work.scalars[0] = reads_inputs ? alpha : zero;
     work.scalars[1] = beta;
     work.item = region.item;
     work.row = region.row + position.row * kTileM;
@@ -212,12 +253,60 @@ BMM_DEVICE void plan_work(const Tiling& tiling, int64_t tile, Work& work) {
         is_split || (work.has_layer_tail && !problem.has(kBias) && problem.activation == BMM_ACTIVATION_NONE);
 }
 
+// Saves the tile's work for the kernel that adds its spans, and then turns it into one span's. Called by the
+// warp that planned it.
+template <int kTileM, int kTileN>
+BMM_DEVICE void narrow_to_span(const Tiling& tiling, Work& work) {
+    static_assert(sizeof(Work) <= kWorkBytes);
+    const SpanRound& round = tiling.spans;
+    const unsigned tile = blockIdx.x / round.count, span_in_round = blockIdx.x % round.count;
+    wait_for_earlier_kernels();
+    __syncwarp();
+    if (span_in_round == 0) {
+        auto* const saved = as_global<uint64_t>(round.works) + tile * (kWorkBytes / 8);
+#pragma unroll 1
+        for (int word = lane_index(); word < int{sizeof(Work) / 8}; word += kWarpSize)
+            saved[word] = reinterpret_cast<const uint64_t*>(&work)[word];
+    }
+    __syncwarp();
+    if (lane_index() != 0 || work.rows == 0) return;
+
+    const int64_t span = round.first + span_in_round, items = block_index(span, round.shape.per_item);
+    work.k_begin += (span - items * round.shape.per_item) * round.shape.terms;
+    work.k_end = min(work.k_end, work.k_begin + round.shape.terms);
+    if (work.k_begin >= work.k_end) work.rows = 0;
+    work.reduce_begin = items * round.shape.items;
+    work.reduce_end = min(work.reduce_end, work.reduce_begin + round.shape.items);
+#pragma unroll 1
+    for (int number = 0; number < kRoleCount; ++number) {
+        const auto role = static_cast<Role>(number);
+        Operand& operand = work.operands[role];
+        if (role == kAddend || role == kBias || role == kScaleC) operand = {};
+        operand.data = advance(operand.data, operand.type,
+                               schedule::reduced_offset(tiling.problem, role, work.reduce_begin));
+    }
+    const bmm_dtype type = tiling.problem.sum_type();
+    const int64_t corner = (int64_t{blockIdx.x} * kTileM - work.row) * kTileN - work.column;
+    work.operands[kC] = {advance(tiling.partial_sums, type, corner), kTileN, 1, type, false};
+    work.scalars[0] = {1, 0};
+    work.scalars[1] = {0, 0};
+    work.activation_kind = BMM_ACTIVATION_NONE;
+    work.has_outer_scales = false;
+    work.has_bare_tail = true;
+}
+
 // For a kernel with one block per tile: every thread calls it first, and leaves if there are no rows.
 template <int kTileM, int kTileN>
 BMM_DEVICE Work& work_of_block(const Tiling& tiling) {
     __shared__ Work work;
-    if (warp_index() == 0) plan_work<kTileM, kTileN>(tiling, tiling.first_tile + blockIdx.x, work);
+    if (warp_index() == 0) {
+        const int spans = tiling.spans.count;
+        const unsigned tile = spans == 0 ? blockIdx.x : blockIdx.x / spans;
+        plan_work<kTileM, kTileN>(tiling, tiling.first_tile + tile, work);
+        if (spans != 0) narrow_to_span<kTileM, kTileN>(tiling, work);
+    }
     wait_for_earlier_kernels();
+    if (tiling.pieces > 1) release_next_kernel();  // which adds up the pieces
     __syncthreads();
     return work;
 }

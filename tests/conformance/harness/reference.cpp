@@ -95,6 +95,8 @@ public:
         const auto [a, b, c] = spec_.types;
         epsilon_ = epsilon_of(mixes(a) ? (c == BMM_I32 ? BMM_F64 : BMM_F32) : a);
         sums_integers_ = a == BMM_I8 && b == BMM_I8 && !extras.scale_a && !extras.scale_b;
+        wraps_ =
+            c == BMM_I32 && spec_.alpha == 1.0 && !extras.scale_c && spec_.activation == BMM_ACTIVATION_NONE;
         activation_error_ = c == BMM_F64 || c == BMM_I32 ? 8 * epsilon_ : std::max(epsilon_of(c), 2e-6);
         if (on_gpu && a == BMM_F32 && b == BMM_F32) {
             if (spec_.precision == BMM_PRECISION_TF32) input_error_ = 0x1p-9;
@@ -162,7 +164,7 @@ private:
             add_product(sum.imag, 1, a.imag, b.real, region);
         }
         for (size_t i = 0; i < zeros.size() && sums_integers_; ++i) {
-            sum.real[i] = static_cast<int32_t>(static_cast<int64_t>(sum.real[i]));
+            if (wraps_) sum.real[i] = static_cast<int32_t>(static_cast<int64_t>(sum.real[i]));
             sum.magnitude[i] = std::abs(sum.real[i]);
         }
         return sum;
@@ -228,7 +230,7 @@ private:
     const Case& spec_;
     const Extras& extras_;
     Bytes output_;
-    bool sums_integers_ = false;
+    bool sums_integers_ = false, wraps_ = false;
     double epsilon_ = 0, input_error_ = 0, activation_error_ = 0;
     int64_t wrong_ = 0;
     std::string first_wrong_;
