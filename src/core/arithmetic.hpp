@@ -72,24 +72,31 @@ BMM_INLINE Value scalar_as(Complex<double> scalar) {
     }
 }
 
+// Beyond this distance from 0, every smooth activation is x or 0 to f64's last place. Clamping to it keeps
+// infinity from meeting 0, and the tanh form's cube from overflowing.
+constexpr float kActivationReach = 1000;
+
 template <class Real>
 BMM_INLINE Real activate(bmm_activation activation, Real x) {
     if (activation == BMM_ACTIVATION_NONE) return x;
     if (activation == BMM_ACTIVATION_RELU) return x < 0 ? Real{0} : x;  // keeps NaN
+    if (x < -kActivationReach) x = -kActivationReach;
     // erfc keeps its relative accuracy in the negative tail, where 1 + erf cancels.
     if (activation == BMM_ACTIVATION_GELU)
         return Real{0.5} * x * std::erfc(x * Real(-0.70710678118654752440));
     // (1 + tanh u) / 2 is the logistic function of 2u, so the tanh form is SiLU with another argument.
-    const Real argument =
-        activation == BMM_ACTIVATION_SILU
-            ? x
-            : x * multiply_add(x * x, Real(0.07135481627260024878), Real(1.59576912160573071176));
-    const Real denominator = 1 + std::exp(-argument);
+    Real distance = std::fmin(std::fabs(x), Real{kActivationReach});
+    if (activation == BMM_ACTIVATION_GELU_TANH) {
+        distance *=
+            multiply_add(distance * distance, Real(0.07135481627260024878), Real(1.59576912160573071176));
+    }
+    // The exponent is never positive, so nothing overflows.
+    const Real decay = std::exp(-distance), numerator = x < 0 ? x * decay : x;
 #ifdef __CUDA_ARCH__
     // Exact division would put a subroutine call into every kernel.
-    if constexpr (std::is_same_v<Real, float>) return __fdividef(x, denominator);
+    if constexpr (std::is_same_v<Real, float>) return __fdividef(numerator, 1 + decay);
 #endif
-    return x / denominator;
+    return numerator / (1 + decay);
 }
 
 }  // namespace bmm

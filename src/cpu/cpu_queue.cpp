@@ -1,15 +1,22 @@
-// Memory, fills and copies on the CPU.
+// Memory, fills and copies on the CPU, and the rounding mode of what converts.
 #include "cpu/cpu_queue.hpp"
 
 #include <cstdlib>
 
 #include "core/fail.hpp"
+#include "core/float_mode.hpp"
 #include "cpu/block_copy.hpp"
 
 namespace bmm::cpu {
 namespace {
 
 constexpr int64_t kBlockElements = 4096;
+
+// Sums follow the caller's rounding mode, as in BLAS. Conversions and activations are defined without it.
+bool needs_nearest(const Problem& problem) {
+    return problem.activation != BMM_ACTIVATION_NONE || problem.c().type != problem.sum_type() ||
+           (is_integer(problem.a().type) && is_integer(problem.b().type));
+}
 
 }  // namespace
 
@@ -64,7 +71,11 @@ void CpuQueue::copy(const View& destination, const View& source) {
 }
 
 void CpuQueue::run(const Elementwise& operation) {
-    if (operation.kind == Elementwise::Kind::kCopy) return copy(operation.destination, operation.source);
+    const bool is_copy = operation.kind == Elementwise::Kind::kCopy;
+    if (is_copy && operation.destination.type == operation.source.type)
+        return copy(operation.destination, operation.source);
+    const FloatModeScope as_on_every_device(FloatModeScope::kAllDefaults);
+    if (is_copy) return copy(operation.destination, operation.source);
     if (operation.kind == Elementwise::Kind::kFill) {
         // A fill is a copy of one element, broadcast.
         Complex<double> element{};
@@ -77,6 +88,12 @@ void CpuQueue::run(const Elementwise& operation) {
     pool_.run(operation.count, 20e-9 * static_cast<double>(operation.count), [&](int64_t first, int64_t end) {
         for (int64_t index = first; index < end; ++index) apply(operation, index);
     });
+}
+
+const char* CpuQueue::multiply(const Kernel& kernel, const Problem& problem, int32_t pieces) {
+    if (rounds_to_nearest() || !needs_nearest(problem)) return kernel.launch(problem, pieces, *this);
+    const FloatModeScope nearest(FloatModeScope::kRoundToNearest);
+    return kernel.launch(problem, pieces, *this);
 }
 
 }  // namespace bmm::cpu

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/fail.hpp"
+#include "core/float_mode.hpp"
 #include "core/log.hpp"
 #include "dispatch/choice.hpp"
 
@@ -98,6 +99,7 @@ bool is_hopeless(const Plan& plan, const Plan& cheapest) {
 }  // namespace
 
 TunedKernel measure_fastest(Device& device, Queue& queue, const Problem& problem) {
+    const QuietFloatScope repeats_can_overflow;
     const Choice choice{device.kernels(), device.properties()};
     const std::vector<Plan> plans = choice.ranked(problem);
     ScratchOutput scratch(queue, problem);

@@ -15,14 +15,18 @@ BMM_INLINE Floats polynomial(Floats x, const float (&coefficients)[kCount]) {
     return sum;
 }
 
-// exp(large + small), for a small part that would lose its digits if it were added first. Overflows to
-// infinity and underflows to 0.
+// |x|, or `limit` if that is less or x is NaN.
+BMM_INLINE Floats magnitude_up_to(Floats x, float limit) {
+    const auto magnitude = (Floats)((Ints)x & 0x7fffffff);
+    return magnitude < limit ? magnitude : splat<Floats>(limit);
+}
+
+// exp(large + small), for a large part from -120 to 0 and a small one that would lose its digits if it were
+// added first. Underflows to 0.
 BMM_INLINE Floats exponential(Floats large, Floats small) {
     constexpr float kLog2E = 1.44269504F, kLn2High = 0.693359375F, kLn2Low = -2.12194440e-4F;
     constexpr float kTaylor[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
-    large = large < -120 ? splat<Floats>(-120) : large;
-    large = large > 120 ? splat<Floats>(120) : large;
-    const Floats power = saturated((large + small) * kLog2E, -200, 200);
+    const Floats power = to_whole((large + small) * kLog2E);
     const Floats rest = (large - power * kLn2High) + (small - power * kLn2Low);
     // In two halves, so that each is a normal number.
     const Ints whole = __builtin_convertvector(power, Ints), first = whole >> 1;
@@ -35,8 +39,7 @@ BMM_INLINE Floats normal_distribution(Floats x) {
     // Chebyshev nodes for z up to 15, with a relative error of 8e-8.
     constexpr float kQ[] = {0.0250842553F, -0.149559706F, 0.289087981F,  -0.197337836F, 0.195622474F,
                             0.0356826298F, 0.103002273F,  0.0986272991F, 0.0997906029F};
-    auto z = (Floats)((Ints)x & 0x7fffffff);
-    z = z > 15 ? splat<Floats>(15) : z;
+    const Floats z = magnitude_up_to(x, 15);
     const Floats t = 1 / (1 + z * 0.25F);
     const auto high = (Floats)((Ints)z & -4096);  // its square is exact
     const Floats tail =
@@ -45,10 +48,14 @@ BMM_INLINE Floats normal_distribution(Floats x) {
 }
 
 [[gnu::noinline]] inline Floats activate_smoothly(bmm_activation activation, Floats x) {
+    x = x < -kActivationReach ? splat<Floats>(-kActivationReach) : x;  // keeps NaN
     if (activation == BMM_ACTIVATION_GELU) return x * normal_distribution(x);
     constexpr float kTanhForm[] = {0.07135481627260024878F, 1.59576912160573071176F};
-    const Floats argument = activation == BMM_ACTIVATION_SILU ? x : x * polynomial(x * x, kTanhForm);
-    return x / (1 + exponential(-argument, Floats{}));
+    // Either limit keeps the exponent above -120, and still lets the decay reach 0.
+    Floats distance = magnitude_up_to(x, activation == BMM_ACTIVATION_SILU ? 119 : 11.25F);
+    if (activation == BMM_ACTIVATION_GELU_TANH) distance *= polynomial(distance * distance, kTanhForm);
+    const Floats decay = exponential(-distance, Floats{});
+    return x * (x < 0 ? decay : splat<Floats>(1)) / (1 + decay);
 }
 
 [[gnu::noinline]] inline Vector<double> activate_smoothly(bmm_activation activation, Vector<double> x) {

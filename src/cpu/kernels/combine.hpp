@@ -2,10 +2,24 @@
 // operations wherever it lies in a block, so its bits do not depend on the block's shape.
 #pragma once
 
+#include <limits>
+
 #include "cpu/kernels/activations.hpp"
 #include "cpu/kernels/outer_tile.hpp"
 
 namespace bmm::cpu::BMM_ISA {
+
+// The scales meet first, so that swapping A and B changes nothing. If their product leaves the normal range,
+// they lie on one side of 1, so one after the other is safe.
+template <class V>
+BMM_INLINE V scaled_by_both(V sums, V of_a, V of_b) {
+    using Limits = std::numeric_limits<LaneOf<V>>;
+    constexpr LaneOf<V> kLeast = Limits::min(), kMost = Limits::max();
+    const V both = of_a * of_b, size = both < 0 ? -both : both;
+    const auto is_normal = (size >= kLeast) & (size <= kMost);
+    const V lower = of_a < of_b ? of_a : of_b, higher = of_a < of_b ? of_b : of_a;
+    return sums * (is_normal ? both : lower) * (is_normal ? splat<V>(1) : higher);
+}
 
 // Several vectors at a time share the tests for absent terms.
 template <class T, int kVectors, bool kIsPartial>
@@ -30,13 +44,13 @@ BMM_INLINE void combine_piece(const Combination& job, int64_t row, int64_t colum
     };
 
     with(job.sums, [&](V sum, int v) { values[v] = sum; });
-    if (job.scale_a.data != nullptr || job.scale_b.data != nullptr) {
-        // The scales meet first, so that swapping A and B changes nothing.
-        V scales[kVectors];
-        BMM_UNROLL for (V& scale : scales) scale = splat<V>(1);
-        if (job.scale_a.data != nullptr) with(job.scale_a, [&](V scale, int v) { scales[v] = scale; });
-        if (job.scale_b.data != nullptr) with(job.scale_b, [&](V scale, int v) { scales[v] *= scale; });
-        BMM_UNROLL for (int v = 0; v < kVectors; ++v) values[v] *= scales[v];
+    if (job.scale_a.data != nullptr && job.scale_b.data != nullptr) {
+        V of_a[kVectors];
+        with(job.scale_a, [&](V scale, int v) { of_a[v] = scale; });
+        with(job.scale_b, [&](V of_b, int v) { values[v] = scaled_by_both(values[v], of_a[v], of_b); });
+    } else if (job.scale_a.data != nullptr || job.scale_b.data != nullptr) {
+        with(job.scale_a.data != nullptr ? job.scale_a : job.scale_b,
+             [&](V scale, int v) { values[v] *= scale; });
     }
     if (job.alpha.im != 0) {
         BMM_UNROLL for (V& value : values) value =

@@ -1,4 +1,5 @@
 // Loads and stores that convert a vector's worth of elements, rounding as core/numbers.hpp does.
+// Both need the thread to round to nearest, which CpuQueue sees to.
 #pragma once
 
 #include BMM_ISA_HEADER
@@ -33,14 +34,20 @@ BMM_INLINE MaskOf<V> is_nan(V value) {
     return value != value;  // NOLINT(misc-redundant-expression)
 }
 
-// Clamps, turns NaN into 0, and rounds to an integer by adding a number whose last place is 1.
+// Rounds a value of modest size to an integer, by adding a number whose last place is 1.
+template <class V>
+BMM_INLINE V to_whole(V value) {
+    constexpr auto kAligner = static_cast<LaneOf<V>>(sizeof(LaneOf<V>) == 4 ? 0x1.8p23 : 0x1.8p52);
+    return value + kAligner - kAligner;
+}
+
+// Clamps, turns NaN into 0, and rounds to an integer.
 template <class V>
 BMM_INLINE V saturated(V value, LaneOf<V> lowest, LaneOf<V> highest) {
-    constexpr auto kAligner = static_cast<LaneOf<V>>(sizeof(LaneOf<V>) == 4 ? 0x1.8p23 : 0x1.8p52);
     value = is_nan(value) ? V{} : value;
     value = value < lowest ? splat<V>(lowest) : value;
     value = value > highest ? splat<V>(highest) : value;
-    return value + kAligner - kAligner;
+    return to_whole(value);
 }
 
 template <int kExponentBits, int kMantissaBits>

@@ -2,6 +2,8 @@
 // call it from one place, in a loop that is not unrolled.
 #pragma once
 
+#include <cfloat>
+
 #include "core/arithmetic.hpp"
 #include "cuda/tile/item.cuh"
 
@@ -58,7 +60,8 @@ BMM_DEVICE void store_run(const Operand& c, int64_t row, int64_t column, int cou
     }
 }
 
-// The product of the two scales is taken first, so that swapping A and B keeps the bits.
+// The product of the two scales is taken first, so that swapping A and B keeps the bits. If it leaves the
+// normal range, they lie on one side of 1, so one after the other is safe.
 template <class Value, int kCount, class Source>
 BMM_DEVICE void scale_sums(const Problem& problem, const Source& item, int64_t row, int64_t column, int count,
                            Vector<Value, kCount>& values) {
@@ -74,7 +77,10 @@ BMM_DEVICE void scale_sums(const Problem& problem, const Source& item, int64_t r
     int64_t within = column - first * block;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-        values[i] = scaled(values[i], has_columns && i < count ? of_row * *of_column : of_row);
+        const RealOf<Value> other = has_columns && i < count ? *of_column : 1, both = of_row * other;
+        const bool is_normal = sizeof both == 8 || (fabs(both) >= FLT_MIN && fabs(both) <= FLT_MAX);
+        values[i] = scaled(values[i], is_normal ? both : of_row < other ? of_row : other);
+        if (!is_normal) values[i] = scaled(values[i], of_row < other ? other : of_row);
         if (++within == block) {
             within = 0;
             of_column += scale.col_stride;
