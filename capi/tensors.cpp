@@ -56,7 +56,10 @@ bmm_status bmm_tensor_copy(bmm_stream* stream, bmm_tensor* destination, const bm
 }
 
 void* bmm_tensor_data(const bmm_tensor* tensor) {
-    return guarded_get(__func__, [&] { return not_null(tensor, "tensor").view.data; });
+    return guarded_get(__func__, [&] {
+        if (Loan* const loan = not_null(tensor, "tensor").loan) loan->use_anywhere();
+        return tensor->view.data;
+    });
 }
 
 bmm_dtype bmm_tensor_dtype(const bmm_tensor* tensor) {

@@ -12,8 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from sass_flow import Listing
+
 MOST_LIBRARY_BYTES = 30_000_000
 MOST_KERNELS = 250
+
+WAIT = "ACQBULK"  # for the kernel before
+GLOBAL_ACCESS = r"(LDG?|STG?|LDGSTS|ATOMG?|REDG?|UTMA(LD|ST|RED)G|UBLK(CP|RED))\b"
 
 # A pattern for mangled names, the oldest architecture that it is for, and opcodes that each must have.
 EXPECTED = [
@@ -39,24 +44,39 @@ class Kernel:
     name: str
     architecture: int
     opcodes: Counter[str]
+    overlap_faults: list[str]
 
     def count(self, pattern: str) -> int:
         return sum(times for opcode, times in self.opcodes.items() if re.match(pattern, opcode))
 
-    def first(self, pattern: str) -> str | None:
-        return next((opcode for opcode in self.opcodes if re.match(pattern, opcode)), None)
+
+def overlap_faults_of(listing: Listing) -> list[str]:
+    """Why the kernel must not start while the one before it runs."""
+    early = listing.reachable_without(WAIT)
+    rules = [
+        (early, GLOBAL_ACCESS, "touches global memory before it waits"),
+        (early, "EXIT", "ends without waiting, so the next kernel's wait would not cover the one before"),
+        (listing.instructions, r"LDG\..*CONSTANT", "loads through the constant path, which no wait orders"),
+    ]
+    faults = []
+    for instructions, pattern, fault in rules:
+        if culprit := next((each for each in instructions if re.match(pattern, each.opcode)), None):
+            faults.append(f"{fault}: {culprit.opcode} at {culprit.address}")
+    return faults
+
+
+def read_kernel(section: str, architecture: int) -> Kernel:
+    listing = Listing(section)
+    opcodes = Counter(instruction.opcode for instruction in listing.instructions)
+    overlap_faults = overlap_faults_of(listing) if architecture >= 90 else []
+    return Kernel(section.split(",", 1)[0], architecture, opcodes, overlap_faults)
 
 
 def read_cubin(cubin: Path) -> list[Kernel]:
     architecture = int(re.findall(r"sm_(\d+)", cubin.name)[0])
     listing = subprocess.run(["nvdisasm", "--print-code", cubin], capture_output=True, text=True, check=True)
-    kernels = []
-    for section in re.split(r"^\s*\.section\s+\.text\.", listing.stdout, flags=re.MULTILINE)[1:]:
-        opcodes = re.findall(
-            r"^\s+/\*[0-9a-f]+\*/\s+(?:@!?U?P\w+ )?([A-Z][\w.]*)", section, flags=re.MULTILINE
-        )
-        kernels.append(Kernel(section.split(",", 1)[0], architecture, Counter(opcodes)))
-    return kernels
+    sections = re.split(r"^\s*\.section\s+\.text\.", listing.stdout, flags=re.MULTILINE)[1:]
+    return [read_kernel(section, architecture) for section in sections]
 
 
 def read_library(library: Path) -> list[Kernel]:
@@ -75,9 +95,7 @@ def faults_of(kernels: list[Kernel]) -> list[str]:
             faults.append(f"sm_{kernel.architecture} {kernel.name} uses local memory")
         if 0 < kernel.count(".GMMA") <= kernel.count(r"WARPGROUP\.DEPBAR"):
             faults.append(f"sm_{kernel.architecture} {kernel.name} waits after every wgmma")
-        # ACQBULK is the wait for the kernel before, and ptxas must not have moved an access above it.
-        if kernel.architecture >= 90 and kernel.first(r"ACQBULK|LDG|STG|(LD|ST)\.|UTMA(LD|ST)G") != "ACQBULK":
-            faults.append(f"sm_{kernel.architecture} {kernel.name} touches global memory before it waits")
+        faults += [f"sm_{kernel.architecture} {kernel.name} {fault}" for fault in kernel.overlap_faults]
     newest = max(kernel.architecture for kernel in kernels)
     for names, oldest, opcodes in EXPECTED:
         matching = [k for k in kernels if k.architecture >= oldest and re.search(names, k.name)]

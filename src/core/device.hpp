@@ -61,6 +61,8 @@ class Loan {
 public:
     // Keeps the memory until the work that is queued there, up to the loan's end, has finished.
     virtual void use_on(Queue& queue) = 0;
+    // The same for every queue, once the memory's address is out and any call can get it as a raw pointer.
+    virtual void use_anywhere() = 0;
 
 protected:
     ~Loan() = default;
@@ -92,8 +94,8 @@ public:
 
     // As a queue's, for memory whose queue is not yet known.
     virtual void check_reachable(const void* /*pointer*/, const char* /*name*/) const {}
-    // Waits until borrowed memory can be handed back to its owner. Never fails.
-    virtual void drain() noexcept {}
+    // The loan ends when it is dropped, and then drops `owner`. Null if no work outlasts its call.
+    virtual std::shared_ptr<Loan> borrow(const std::shared_ptr<void>& /*owner*/) { return nullptr; }
 };
 
 }  // namespace bmm

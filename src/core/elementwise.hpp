@@ -89,7 +89,9 @@ BMM_INLINE Complex<double> generate(const Elementwise& operation, int64_t index)
         // Box and Muller's transform.
         const double radius = std::sqrt(-2 * std::log(1 - unit.re));
 #ifdef __CUDA_ARCH__
-        unit = {radius * cospi(2 * unit.im), radius * sinpi(2 * unit.im)};  // no range reduction, so no stack
+        // sincos would need a stack, and sinpi a table that it reads with ld.global.nc.
+        sincospi(2 * unit.im, &unit.im, &unit.re);
+        unit = {radius * unit.re, radius * unit.im};
 #else
         unit = {radius * std::cos(2 * M_PI * unit.im), radius * std::sin(2 * M_PI * unit.im)};
 #endif

@@ -19,8 +19,26 @@ target_compile_definitions(bmm_cuda_settings INTERFACE BMM_BUILT_FOR_SM90A=${bui
 target_compile_options(bmm_cuda_settings INTERFACE
     "$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all;-Xptxas=-warn-spills,-warn-lmem-usage>")
 
-bmm_add_part(bmm_cuda ${kernels} cost.cpp cublas_library.cpp cublas_row.cpp cuda_device.cpp cuda_queue.cpp gpu.cpp
-             group_table.cpp kernel_table.cpp launch.cpp notifier.cpp pinned_buffers.cpp refusals.cpp tensor_map.cpp tiling.cpp)
+# The entries of built_code.hpp's table.
+set(built_code "")
+foreach(target IN LISTS CMAKE_CUDA_ARCHITECTURES)
+    if(target MATCHES "^([0-9]+)([af]?)(-real|-virtual)?$")
+        set(reach kAnyLater)
+        if(CMAKE_MATCH_2 STREQUAL "a")
+            set(reach kExact)
+        elseif(CMAKE_MATCH_2 STREQUAL "f")
+            set(reach kFamily)
+        endif()
+        string(COMPARE NOTEQUAL "${CMAKE_MATCH_3}" -virtual has_machine_code)
+        string(COMPARE NOTEQUAL "${CMAKE_MATCH_3}" -real has_ptx)
+        string(APPEND built_code "{${CMAKE_MATCH_1},BuiltCode::${reach},${has_machine_code},${has_ptx}},")
+    endif()
+endforeach()
+set_property(SOURCE built_code.cpp PROPERTY COMPILE_DEFINITIONS "BMM_BUILT_CODE=${built_code}")
+
+bmm_add_part(bmm_cuda ${kernels} built_code.cpp cost.cpp cublas_library.cpp cublas_row.cpp cuda_device.cpp cuda_queue.cpp
+             gpu.cpp group_table.cpp kernel_table.cpp launch.cpp notifier.cpp pinned_buffers.cpp refusals.cpp releases.cpp
+             spans.cpp tensor_map.cpp tiling.cpp trail.cpp)
 target_link_libraries(bmm_cuda PUBLIC bmm_cuda_settings ${CMAKE_DL_LIBS})
 
 if(built_for_sm90a)

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
+
 #include "core/fail.hpp"
 #include "core/fork_safe_mutex.hpp"
 #include "core/log.hpp"
@@ -10,6 +12,17 @@ namespace bmm::cuda {
 
 static_assert(sizeof(static_cast<CublasLibrary::GemmStrided>(&cublasGemmStridedBatchedEx)) != 0);
 static_assert(sizeof(static_cast<CublasLibrary::GemmArrays>(&cublasGemmBatchedEx)) != 0);
+
+unsigned overrides_in_environment() {
+    const auto is_on = [](const char* name) {
+        const char* const value = std::getenv(name);  // not secure_getenv: cuBLAS sees it in any program
+        return value != nullptr && std::string_view(value) != "0";
+    };
+    unsigned overrides = 0;
+    if (is_on("NVIDIA_TF32_OVERRIDE") || is_on("CUBLAS_EMULATE_SINGLE_PRECISION")) overrides |= kOverridesF32;
+    if (is_on("CUBLAS_EMULATE_DOUBLE_PRECISION")) overrides |= kOverridesF64;
+    return overrides;
+}
 
 CublasLibrary& CublasLibrary::get(const std::string& path) {
     std::unique_lock lock(fork_safe_mutex<CublasLibrary>());
@@ -52,7 +65,12 @@ CublasLibrary::Handle::Handle(CublasLibrary& library, int ordinal) : library_(li
     idle_ = &pool.idle;
     if (pool.idle.empty()) {
         pool.idle.reserve(pool.created + 1);  // so that giving it back cannot fail
-        library.check(library.create(&handle_), "cublasCreate");
+        library.overrides_seen_ |= overrides_in_environment();
+        // Short of memory, it gives NOT_INITIALIZED as often as ALLOC_FAILED.
+        if (library.create(&handle_) != CUBLAS_STATUS_SUCCESS) {
+            handle_ = nullptr;
+            return;
+        }
         ++pool.created;
         return;
     }
@@ -61,6 +79,7 @@ CublasLibrary::Handle::Handle(CublasLibrary& library, int ordinal) : library_(li
 }
 
 CublasLibrary::Handle::~Handle() {
+    if (handle_ == nullptr) return;
     const std::lock_guard lock(library_.mutex_);
     idle_->push_back(handle_);
 }

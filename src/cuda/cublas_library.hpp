@@ -4,12 +4,17 @@
 
 #include <cublas_v2.h>
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <string>
 #include <vector>
 
 namespace bmm::cuda {
+
+// The sums in which the environment has told cuBLAS to depart from IEEE arithmetic, whatever a call asks for.
+enum Overrides : unsigned { kOverridesF32 = 1, kOverridesF64 = 2 };
+unsigned overrides_in_environment();
 
 class CublasLibrary {
 public:
@@ -18,6 +23,10 @@ public:
 
     // Why it could not be loaded, or null. The functions are set only if it was.
     const char* failure() const { return failure_.empty() ? nullptr : failure_.c_str(); }
+
+    // cuBLAS does not say when it reads its variables, so these are all that were set when it was loaded or
+    // made a handle.
+    unsigned overrides_seen() const { return overrides_seen_; }
 
     // Throws an Error that names the cuBLAS call.
     void check(cublasStatus_t status, const char* call) const;
@@ -30,6 +39,7 @@ public:
         Handle& operator=(const Handle&) = delete;
         ~Handle();
 
+        // Null if cuBLAS could not make one.
         cublasHandle_t get() const { return handle_; }
 
     private:
@@ -66,6 +76,7 @@ private:
     };
 
     std::string failure_;
+    std::atomic<unsigned> overrides_seen_{overrides_in_environment()};
     std::mutex mutex_;
     std::map<int, Pool> pools_;
 };

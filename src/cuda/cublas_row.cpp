@@ -51,7 +51,8 @@ bool is_aligned_to(const Problem& problem, int bytes) {
 const char* refusal(const Problem& problem, const DeviceProperties& device) {
     if (!device.may_use_cublas) return "BMM_CUBLAS has turned cuBLAS off";
     if (const char* reason =
-            first_refusal({sum_refusal(problem), order_refusal(problem, device, SumOrder::kOther)}))
+            first_refusal({sum_refusal(problem), order_refusal(problem, device, SumOrder::kOther),
+                           length_refusal(problem)}))
         return reason;
     if (!has_cublas_types(problem))
         return "it needs a and b of one floating-point type of 16 bits or more, and c of that type or f32";
@@ -150,35 +151,60 @@ cublasStatus_t call_gemm(const CublasLibrary& library, cublasHandle_t handle, co
                                 CUBLAS_GEMM_DEFAULT);
 }
 
+// The overrides that would give the problem less than it asks for.
+unsigned harmful_overrides(const Problem& problem) {
+    const bmm_dtype type = problem.a().type;
+    if (type == BMM_F64 || type == BMM_C128) return kOverridesF64;
+    if (type == BMM_C64 || (type == BMM_F32 && problem.precision != BMM_PRECISION_TF32)) return kOverridesF32;
+    return 0;
+}
+
+const char* override_refusal(unsigned overrides) {
+    return overrides == kOverridesF64
+               ? "CUBLAS_EMULATE_DOUBLE_PRECISION is or was set, so cuBLAS might not compute in true f64"
+               : "NVIDIA_TF32_OVERRIDE or CUBLAS_EMULATE_SINGLE_PRECISION is or was set, so cuBLAS might not "
+                 "compute in true f32";
+}
+
+// Failures that come before any work. One for want of memory might come between launches, so it counts only
+// if the product can be done again.
+bool has_done_no_harm(cublasStatus_t status, const Problem& problem) {
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH) return true;
+    return (status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED) &&
+           !problem.reads_addend();
+}
+
 const char* launch_cublas(const Problem& problem, int32_t /*pieces*/, Queue& queue) {
     auto& on = static_cast<CudaQueue&>(queue);
     // Making a handle would break the capture, and a graph must not depend on one that other calls go on
     // using.
     if (on.is_capturing()) return "cuBLAS is not used while a stream is being captured";
+    const unsigned harmful = harmful_overrides(problem);
+    if (harmful != 0 && (harmful & overrides_in_environment()) != 0) return override_refusal(harmful);
     CublasLibrary& library = CublasLibrary::get(on.settings().cublas.value_or(""));
     if (const char* failure = library.failure()) return failure;
+    if ((harmful & library.overrides_seen()) != 0) return override_refusal(harmful);
 
     const Gpu::BesideCapture beside_capture;
     // The sizes that cuBLAS's manual recommends. A workspace per call also keeps its bits repeatable across
     // streams.
     const size_t workspace_bytes = on.gpu().properties.architecture >= 90 ? kMostScratchBytes : 4 << 20;
-    std::optional<CublasLibrary::Handle> handle;
+    const CublasLibrary::Handle handle(library, on.gpu().ordinal);
+    if (handle.get() == nullptr) return "cuBLAS cannot make a handle, perhaps for want of GPU memory";
     std::optional<Scratch> workspace;
     try {
-        handle.emplace(library, on.gpu().ordinal);
         workspace.emplace(queue, workspace_bytes);
     } catch (const Error& error) {
         if (error.status() != BMM_ERROR_OUT_OF_MEMORY) throw;
         return "the GPU has too little free memory for cuBLAS";
     }
-    library.check(library.set_math_mode(handle->get(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
-                  "cublasSetMathMode");
-    library.check(library.set_stream(handle->get(), on.stream()), "cublasSetStream");
-    library.check(library.set_workspace(handle->get(), workspace->data(), workspace_bytes),
-                  "cublasSetWorkspace");
-    const cublasStatus_t status = call_gemm(library, handle->get(), problem);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH)
-        return "cuBLAS does not support this call";
+    constexpr cublasStatus_t kDone = CUBLAS_STATUS_SUCCESS;
+    if (library.set_math_mode(handle.get(), CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) != kDone ||
+        library.set_stream(handle.get(), on.stream()) != kDone ||
+        library.set_workspace(handle.get(), workspace->data(), workspace_bytes) != kDone)
+        return "cuBLAS cannot set up its handle";
+    const cublasStatus_t status = call_gemm(library, handle.get(), problem);
+    if (has_done_no_harm(status, problem)) return "cuBLAS does not support this call, or lacks the memory";
     library.check(status,
                   problem.has_pointer_arrays() ? "cublasGemmBatchedEx" : "cublasGemmStridedBatchedEx");
     return nullptr;

@@ -1,6 +1,7 @@
 #include "cuda/cuda_device.hpp"
 
 #include "core/fail.hpp"
+#include "core/log.hpp"
 #include "cuda/cuda_queue.hpp"
 #include "cuda/kernel_table.hpp"
 
@@ -14,6 +15,7 @@ public:
         properties_.may_use_cublas = settings_.cublas.has_value();
     }
     ~CudaDevice() override {
+        gpu_.releases.resume(Releases::Waiting::kYes);
         gpu_.clean_up([&] { return cudaMemPoolTrimTo(gpu_.scratch_pool, 0); });
     }
 
@@ -42,17 +44,11 @@ public:
     }
 
     void check_reachable(const void* pointer, const char* name) const override {
-        gpu_.check_reachable(pointer, name, [] { return false; });
+        gpu_.check_reachable(pointer, name, [&] { return gpu_.releases.sees_capture(); });
     }
 
-    // Waits as the release of libbmm's own storage does, since cudaDeviceSynchronize would break any capture.
-    void drain() noexcept override {
-        gpu_.clean_up([] {
-            void* token = nullptr;
-            if (cudaMalloc(&token, 1) == cudaSuccess) return cudaFree(token);
-            cudaGetLastError();
-            return cudaDeviceSynchronize();
-        });
+    std::shared_ptr<Loan> borrow(const std::shared_ptr<void>& owner) override {
+        return gpu_.releases.hold(owner, Releases::Users::kDeclared);
     }
 
 private:
@@ -61,6 +57,10 @@ private:
     Settings settings_;
     std::span<const Kernel> kernels_ = kernel_table();
 };
+
+void warn_of_passing_over(std::string_view reason) {
+    if (log_enabled(BMM_LOG_WARNING)) log(BMM_LOG_WARNING, fmt::format("passing over a GPU: {}", reason));
+}
 
 // A GPU that is there may still not open: another process may hold it exclusively, for one.
 Gpu& usable_gpu(int ordinal) {
@@ -79,6 +79,7 @@ Gpu& first_usable_gpu(int count) {
         try {
             return usable_gpu(ordinal);
         } catch (const Error& error) {
+            warn_of_passing_over(error.what());
             reasons += fmt::format("{}{}", ordinal == 0 ? "" : "; ", error.what());
         }
     }
@@ -91,7 +92,8 @@ std::vector<int> usable_ordinals() {
     std::vector<int> usable;
     try {
         for (int ordinal = 0, count = gpu_count(); ordinal < count; ++ordinal) {
-            if (why_unusable(ordinal).empty()) usable.push_back(ordinal);
+            const std::string reason = why_unusable(ordinal);
+            reason.empty() ? usable.push_back(ordinal) : warn_of_passing_over(reason);
         }
     } catch (const Error& error) {
         if (error.status() != BMM_ERROR_NO_DEVICE) throw;

@@ -40,30 +40,61 @@ bool has_faulted(cudaStream_t stream) {
 
 }  // namespace
 
+// The scope of a call that leaves work on the stream.
+class CudaQueue::Queuing {
+public:
+    // A stream that is wrapped for a capture may be released during it, when no event could mark its end. So
+    // captured calls do not count until some other call has; only a stream's first call pays for asking.
+    explicit Queuing(CudaQueue& queue)
+        : scope_(queue.gpu_),
+          trail_(queue.trail_->length() == 0 && queue.is_capturing() ? nullptr : queue.trail_.get()) {}
+    Queuing(const Queuing&) = delete;
+    Queuing& operator=(const Queuing&) = delete;
+    ~Queuing() {
+        if (trail_ != nullptr) trail_->extend();
+    }
+
+private:
+    Gpu::Scope scope_;
+    Trail* trail_;
+};
+
 CudaQueue::CudaQueue(Gpu& gpu, const Settings& settings, std::optional<cudaStream_t> stream)
     : gpu_(gpu), settings_(settings), notifier_(std::make_shared<Notifier>()), owns_stream_(!stream) {
     if (stream) {
         stream_ = *stream;
-        return;
+    } else {
+        const Gpu::Scope scope(gpu_);
+        check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
     }
-    const Gpu::Scope scope(gpu_);
-    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+    try {
+        trail_ = gpu_.releases.open_trail(stream_);
+    } catch (...) {
+        destroy_own_stream();
+        throw;
+    }
 }
 
 CudaQueue::~CudaQueue() {
+    gpu_.releases.close_trail(*trail_);
+    destroy_own_stream();
+}
+
+void CudaQueue::destroy_own_stream() const noexcept {
     if (owns_stream_) gpu_.clean_up([&] { return cudaStreamDestroy(stream_); });
 }
 
 std::shared_ptr<void> CudaQueue::allocate(size_t bytes) {
-    const Gpu::Scope scope(gpu_);
+    const Queuing queuing(*this);
     const Gpu::BesideCapture beside_capture;
     void* data = nullptr;
     check(cudaMalloc(&data, bytes), fmt::format("cudaMalloc of {} bytes", bytes).c_str());
-    // cudaFree waits for the work on every stream; cudaDeviceSynchronize would too, but it breaks captures.
     std::shared_ptr<void> storage(
         data, [gpu = &gpu_](void* memory) { gpu->clean_up([=] { return cudaFree(memory); }); });
+    // Any stream may have met it as a raw pointer.
+    const std::shared_ptr<Loan> held = gpu_.releases.hold(std::move(storage), Releases::Users::kEveryStream);
     check(cudaMemsetAsync(data, 0, bytes, stream_), "cudaMemsetAsync");
-    return storage;
+    return {held, data};
 }
 
 std::shared_ptr<void> CudaQueue::temporary(size_t bytes) {
@@ -116,11 +147,11 @@ void CudaQueue::transfer(const View& view, void* host, cudaMemcpyKind direction)
         cudaStreamSynchronize(stream_);  // the host buffer is free on return, also from a failure
         throw;
     }
-    synchronize();
+    wait_for_stream();
 }
 
 void CudaQueue::run(const Elementwise& operation) {
-    const Gpu::Scope scope(gpu_);
+    const Queuing queuing(*this);
     const View &to = operation.destination, &from = operation.source;
     if (operation.kind == Elementwise::Kind::kCopy && to.type == from.type && to.data != from.data &&
         is_contiguous(to) && is_contiguous(from)) {
@@ -139,17 +170,41 @@ void CudaQueue::run_range(const Elementwise& operation, int64_t first, int64_t c
 }
 
 const char* CudaQueue::multiply(const Kernel& kernel, const Problem& problem, int32_t pieces) {
-    const Gpu::Scope scope(gpu_);
+    const Queuing queuing(*this);
     const ProfilerRange range(kernel.name);
+    if (pieces > 1 && should_not_split(kernel, problem, pieces)) pieces = 1;
     return kernel.launch(problem, pieces, *this);
 }
 
+// Under capture, scratch that is not lent becomes allocation nodes, and a graph with those can be neither
+// cloned nor instantiated twice. That is worth some time, but not any amount.
+bool CudaQueue::should_not_split(const Kernel& kernel, const Problem& problem, int32_t pieces) {
+    constexpr double kMostSecondsLost = 1e-3;
+    if (problem.split_k != 0) return false;
+    const size_t bytes = pieces * problem.batch_count() * problem.m * problem.n * size_of(problem.sum_type());
+    if (const std::lock_guard lock(workspace_mutex_); bytes <= workspace_bytes_) return false;
+    if (!is_capturing()) return false;
+    Problem whole = problem;
+    whole.split_k = 1;
+    const DeviceProperties& device = gpu_.properties;
+    return kernel.refusal(whole, device) == nullptr &&
+           kernel.estimate(whole, device).seconds <=
+               kernel.estimate(problem, device).seconds + kMostSecondsLost;
+}
+
 void CudaQueue::synchronize() {
+    wait_for_stream();
+    gpu_.releases.resume(Releases::Waiting::kNo);
+}
+
+void CudaQueue::wait_for_stream() {
     const Gpu::Scope scope(gpu_);
     if (is_capturing())
         fail(BMM_ERROR_UNSUPPORTED, "stream is being captured, and waiting for it would break the capture");
     const Gpu::BesideCapture beside_capture;
+    const uint64_t length = trail_->length();
     check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
+    if (stream_ != cudaStreamPerThread) trail_->finish_up_to(length);  // that one shares its trail
 }
 
 void CudaQueue::wait(Marker& marker) {

@@ -33,11 +33,16 @@ public:
 
     Gpu& gpu() const { return gpu_; }
     cudaStream_t stream() const { return stream_; }
+    const Trail& trail() const { return *trail_; }
     const Settings& settings() const { return settings_; }
 
 private:
     friend class Scratch;
+    class Queuing;
 
+    void destroy_own_stream() const noexcept;
+    void wait_for_stream();
+    bool should_not_split(const Kernel& kernel, const Problem& problem, int32_t pieces);
     void transfer(const View& view, void* host, cudaMemcpyKind direction);
     void run_range(const Elementwise& operation, int64_t first, int64_t count);
 
@@ -46,6 +51,7 @@ private:
     std::shared_ptr<Notifier> notifier_;
     cudaStream_t stream_ = nullptr;
     bool owns_stream_;
+    std::shared_ptr<Trail> trail_;
 
     std::mutex workspace_mutex_;  // held while one product's launches use the workspace
     void* workspace_ = nullptr;

@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "core/fork_safe_mutex.hpp"
+#include "cuda/built_code.hpp"
 #include "cuda/kernels/support.hpp"
 
 namespace bmm::cuda {
@@ -130,14 +131,12 @@ std::string why_unusable(int ordinal) {
         return fmt::format("cuda:{} has no memory pools (some virtual GPUs lack them), but libbmm needs them",
                            ordinal);
     }
-    // Asking CUDA would mean creating a context, which is too much for a listing.
-    const auto serves = [=](int built) {
-        return built == 900 && kBuiltForSm90a ? architecture == 90 : built <= 10 * architecture;
-    };
-    if (std::ranges::any_of(built_architectures(), serves)) return {};
-    return fmt::format(
-        "cuda:{} is an sm_{} GPU, but this libbmm has no code for it; add it to CMAKE_CUDA_ARCHITECTURES",
-        ordinal, architecture);
+    if (attribute(cudaDevAttrComputeMode, ordinal) == cudaComputeModeProhibited)
+        return fmt::format("cuda:{} is in the compute mode that prohibits all use", ordinal);
+    const std::string refusal = code_refusal(built_code(), architecture, ptx_obstacle());
+    if (refusal.empty()) return {};
+    return fmt::format("cuda:{} is an sm_{} GPU, but {}; add it to CMAKE_CUDA_ARCHITECTURES", ordinal,
+                       architecture, refusal);
 }
 
 Gpu& Gpu::get(int ordinal) {

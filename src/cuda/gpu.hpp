@@ -10,6 +10,7 @@
 
 #include "core/kernel.hpp"
 #include "cuda/pinned_buffers.hpp"
+#include "cuda/releases.hpp"
 
 namespace bmm::cuda {
 
@@ -94,6 +95,7 @@ public:
     CUcontext context = nullptr;
     cudaMemPool_t scratch_pool = nullptr;
     PinnedBuffers pinned_buffers;
+    Releases releases{*this};
     DeviceProperties properties;
     bool reaches_pageable_memory = false;
 

@@ -44,7 +44,8 @@ std::unique_ptr<Device> open_device(const char* name, const bmm_context_options&
     }
     if (request.kind != DeviceRequest::Kind::kCpu) {
         try {
-            return cuda::open_device(request.ordinal, cublas_variable());
+            return cuda::open_device(request.ordinal, cublas_variable(),
+                                     switch_variable("BMM_DEPENDENT_LAUNCH", true));
         } catch (const Error& error) {
             if (request.kind == DeviceRequest::Kind::kCuda || error.status() != BMM_ERROR_NO_DEVICE) throw;
             log(BMM_LOG_INFO, fmt::format("using the CPU: {}", error.what()));
@@ -84,7 +85,8 @@ ContextHold create_context(const char* device, const bmm_context_options* given)
     DispatchSettings settings{
         lower_case(variable("BMM_KERNEL")),
         options.tuning_file != nullptr ? options.tuning_file : variable("BMM_TUNING_FILE"),
-        options.autotune == BMM_INHERIT ? switch_variable("BMM_AUTOTUNE") : options.autotune == BMM_ON};
+        options.autotune == BMM_INHERIT ? switch_variable("BMM_AUTOTUNE", false)
+                                        : options.autotune == BMM_ON};
     ContextHold context(new bmm_context(open_device(device, options), std::move(settings)));
     context->checks_pointers = context->ordinal != Device::kCpu && options.pointer_checks != BMM_OFF;
     if (options.precision != BMM_PRECISION_DEFAULT) context->defaults.precision = options.precision;

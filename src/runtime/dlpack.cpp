@@ -56,13 +56,10 @@ void check_device(const bmm_context& context, const DLManagedTensorVersioned& so
 }
 
 struct Imported {
-    ContextHold context;
     DLManagedTensorVersioned* source = nullptr;
 
     ~Imported() {
-        if (source == nullptr || source->deleter == nullptr) return;
-        context->device->drain();  // its owner may reuse the memory at once
-        source->deleter(source);
+        if (source != nullptr && source->deleter != nullptr) source->deleter(source);
     }
 };
 
@@ -79,14 +76,18 @@ TensorHandle import_dlpack(bmm_context& context, DLManagedTensorVersioned& sourc
              source.major_version, source.minor_version);
     }
     check_device(context, source);
+    if (source.data != nullptr && source.byte_offset > INT64_MAX) {
+        reject("source has a byte_offset of {}, but it must be less than 2^63", source.byte_offset);
+    }
     void* const data =
         source.data == nullptr ? nullptr : static_cast<char*>(source.data) + source.byte_offset;
     TensorHandle tensor =
         wrap_tensor(context, make_view(data, dtype_of(source), source.rank, source.shape, source.strides));
-    auto owner = std::make_shared<Imported>();
-    owner->context = hold(context);
+    const auto owner = std::make_shared<Imported>();
+    const std::shared_ptr<Loan> loan = source.deleter != nullptr ? context.device->borrow(owner) : nullptr;
     owner->source = &source;  // nothing fails from here on
-    tensor->owner = std::move(owner);
+    tensor->loan = loan.get();
+    tensor->owner = loan ? std::shared_ptr<void>(loan) : owner;
     tensor->is_read_only = (source.flags & kReadOnlyFlag) != 0;
     return tensor;
 }

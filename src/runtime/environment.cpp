@@ -25,13 +25,15 @@ std::string variable(const char* name) {
     constexpr const char* kSpace = " \t\r\n";
     text.erase(text.find_last_not_of(kSpace) + 1);
     text.erase(0, text.find_first_not_of(kSpace));
-    return text;
+    const bool is_quoted = text.size() >= 2 && text[0] == text.back() && (text[0] == '"' || text[0] == '\'');
+    return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
-bool switch_variable(const char* name) {
+bool switch_variable(const char* name, bool if_unset) {
     const std::string value = lower_case(variable(name));
+    if (value.empty()) return if_unset;
     if (value == "1" || value == "on" || value == "true" || value == "yes") return true;
-    if (value.empty() || value == "0" || value == "off" || value == "false" || value == "no") return false;
+    if (value == "0" || value == "off" || value == "false" || value == "no") return false;
     reject("{} is \"{:.200}\", but must be on, off, 1 or 0", name, variable(name));
 }
 

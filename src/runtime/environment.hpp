@@ -12,11 +12,11 @@ constexpr int64_t kMostThreads = 4096;
 
 std::string lower_case(std::string_view text);
 
-// Without the white space around it, such as the CR that a script saved on Windows leaves.
+// Without the white space around it, such as the CR that a script saved on Windows leaves, or the pair of
+// quotes that a container's file of variables does.
 std::string variable(const char* name);
 
-// False if unset.
-bool switch_variable(const char* name);
+bool switch_variable(const char* name, bool if_unset);
 
 // 0 if unset.
 int64_t threads_variable();

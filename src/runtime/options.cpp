@@ -88,6 +88,7 @@ ProductOptions read_product_options(const bmm_stream& stream, const bmm_matmul_o
     const auto read_tensor = [&](Role role, const bmm_tensor* tensor, const char* name) {
         if (tensor == nullptr) return;
         check_same_device(stream, *tensor->context, name);
+        tensor->use_on(stream);
         read.tensor[role] = &tensor->view;
         read.has_epilogue = true;
     };

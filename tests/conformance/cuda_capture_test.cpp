@@ -33,6 +33,100 @@ TEST_CASE("a graph owns its scratch, and outlives later products and the stream"
     check_outcome(larger, BMM_OK);
 }
 
+TEST_CASE("a graph copies an overlapping input afresh on each replay") {
+    const Device device = open_gpu();
+    const Stream stream = device.new_stream();
+    const Tensor x = device.tensor(BMM_F32, {3}, {1, 5, 0}), two = device.filled(BMM_F32, {1, 1}, 2);
+    const Tensor from = view(x, 0, {2, 1, 1}), to = view(x, 1, {2, 1, 1});
+    must(bmm_stream_synchronize(device.stream()));
+    const Graph graph(stream.get(), [&] {
+        CHECK_OK(bmm_matmul(stream.get(), 1, from.get(), two.get(), 0, to.get(), nullptr));
+    });
+    graph.replay();
+    CHECK_EQ(device.values(x), Values{1, 2, 10});
+    graph.replay();
+    CHECK_EQ(device.values(x), Values{1, 2, 4});
+}
+
+TEST_CASE("a graph of long sums can be cloned and instantiated twice") {
+    const Device device = open_gpu();
+    const Stream stream = device.new_stream();
+    const Tensor too_small = device.zeros(BMM_I8, {256});
+    for (const size_t lent : {0, 256}) {
+        must(bmm_stream_set_workspace(stream.get(), data_of(too_small), lent));
+        for (const Case& spec : {Case{.m = 1, .n = 40, .k = 8192}, Case{.m = 40, .n = 40, .k = 2048},
+                                 Case{.types = all(BMM_BF16), .m = 8, .n = 64, .k = 8192}}) {
+            const Product product(device, spec);
+            const Graph graph(stream.get(), [&] { CHECK_OK(product.call(stream.get())); });
+            CHECK_MESSAGE(graph.can_be_copied(), describe(spec));
+            graph.replay_and_check(product);
+        }
+    }
+}
+
+TEST_CASE("a captured sum is split where one block would take milliseconds") {
+    const Device device = open_gpu();
+    const Stream stream = device.new_stream();
+    const Tensor a = device.zeros(BMM_F32, {32, 1 << 18}), b = device.zeros(BMM_F32, {1 << 18, 32}),
+                 c = device.zeros(BMM_F32, {32, 32});
+    const Graph graph(stream.get(),
+                      [&] { CHECK_OK(bmm_matmul(stream.get(), 1, a.get(), b.get(), 0, c.get(), nullptr)); });
+    CHECK_FALSE(graph.can_be_copied());
+}
+
+TEST_CASE("with a workspace lent, any graph can be cloned, and gives the bits of a direct call") {
+    const Device device = open_gpu();
+    const Tensor workspace = device.zeros(BMM_I8, {32 << 20});
+    const Stream stream = device.new_stream();
+    must(bmm_stream_set_workspace(stream.get(), data_of(workspace), 32 << 20));
+    for (const Case& spec : varied_cases()) {
+        if (spec.kernel == "cublas") continue;
+        const Product product(device, spec);
+        const Bytes direct = check(product);
+        const Graph graph(stream.get(), [&] { CHECK_OK(product.call(stream.get())); });
+        CHECK_MESSAGE(graph.can_be_copied(), describe(spec));
+        graph.replay_and_check(product);
+        CHECK_MESSAGE((product.bits() == direct), describe(spec));
+    }
+}
+
+TEST_CASE("memory that is allocated during a capture passes the pointer checks") {
+    const Device device = open_gpu();
+    const OwnStream own(device);
+    bmm_stream* const stream = own.wrapped.get();
+    const Tensor c = device.zeros(BMM_F32, {1});
+    const Graph graph(stream, [&] {
+        void* memory = nullptr;
+        REQUIRE_CUDA(cudaMallocAsync(&memory, 512, own.native));
+        auto* const a = static_cast<float*>(memory);
+        bmm_tensor* wrapped = nullptr;
+        CHECK_OK(bmm_tensor_wrap(device.context(), a, BMM_F32, 0, nullptr, nullptr, &wrapped));
+        CHECK_OK(bmm_tensor_fill(stream, Tensor(wrapped).get(), 3));
+        CHECK_OK(bmm_stream_set_workspace(stream, a + 64, 256));
+        CHECK_OK(bmm_sgemm(stream, BMM_ROW_MAJOR, BMM_NO_TRANS, BMM_NO_TRANS, 1, 1, 1, 1, a, 1, a, 1, 0,
+                           data_of(c), 1));
+        REQUIRE_CUDA(cudaFreeAsync(memory, own.native));
+    });
+    graph.replay();
+    CHECK_EQ(device.values(c), Values{9});
+}
+
+TEST_CASE("a stream that is not being captured still refuses an unknown pointer, and names pointer_checks") {
+    const Device device = open_gpu();
+    const Stream captured = device.new_stream(), other = device.new_stream();
+    const Tensor c = device.zeros(BMM_F32, {1});
+    int reaches_host = 0;
+    REQUIRE_CUDA(cudaDeviceGetAttribute(&reaches_host, cudaDevAttrPageableMemoryAccess,
+                                        std::stoi(device.name().substr(5))));
+    if (reaches_host != 0) return skip("this GPU reaches pageable memory");
+    const float host = 1;
+    const Graph graph(captured.get(), [&] {
+        CHECK_INVALID(bmm_sgemm(other.get(), BMM_ROW_MAJOR, BMM_NO_TRANS, BMM_NO_TRANS, 1, 1, 1, 1, &host, 1,
+                                &host, 1, 0, data_of(c), 1),
+                      "bmm_sgemm: a ", "pointer_checks");
+    });
+}
+
 TEST_CASE("the per-thread stream can be captured") {
     const Device device = open_gpu();
     const Stream stream = wrap(device, cudaStreamPerThread);

@@ -28,6 +28,10 @@ inline Stream wrap(const Device& device, cudaStream_t native) {
     return Stream(stream);
 }
 
+inline cudaStream_t native_of(bmm_stream* stream) {
+    return static_cast<cudaStream_t>(bmm_stream_native_handle(stream));
+}
+
 // A stream of the caller's, and the library's handle to it.
 struct OwnStream {
     explicit OwnStream(const Device& device) {
@@ -48,12 +52,12 @@ struct OwnStream {
 class Graph {
 public:
     Graph(bmm_stream* stream, const std::function<void()>& work) {
-        auto* native = static_cast<cudaStream_t>(bmm_stream_native_handle(stream));
-        REQUIRE_CUDA(cudaStreamBeginCapture(native, cudaStreamCaptureModeGlobal));
+        REQUIRE_CUDA(cudaStreamBeginCapture(native_of(stream), cudaStreamCaptureModeGlobal));
         work();
-        REQUIRE_CUDA(cudaStreamEndCapture(native, &graph_));
-        REQUIRE_CUDA(cudaGraphInstantiate(&executable_, graph_, 0));
+        end_capture(stream);
     }
+    // Of a capture that has already begun.
+    explicit Graph(bmm_stream* stream) { end_capture(stream); }
     Graph(const Graph&) = delete;
     Graph& operator=(const Graph&) = delete;
     ~Graph() {
@@ -72,7 +76,24 @@ public:
         }
     }
 
+    // A graph with allocation nodes can be neither cloned nor instantiated again.
+    bool can_be_copied() const {
+        cudaGraph_t clone = nullptr;
+        cudaGraphExec_t second = nullptr;
+        const bool can = cudaGraphClone(&clone, graph_) == cudaSuccess &&
+                         cudaGraphInstantiate(&second, graph_, 0) == cudaSuccess;
+        if (clone != nullptr) cudaGraphDestroy(clone);
+        if (second != nullptr) cudaGraphExecDestroy(second);
+        cudaGetLastError();
+        return can;
+    }
+
 private:
+    void end_capture(bmm_stream* stream) {
+        REQUIRE_CUDA(cudaStreamEndCapture(native_of(stream), &graph_));
+        REQUIRE_CUDA(cudaGraphInstantiate(&executable_, graph_, 0));
+    }
+
     cudaGraph_t graph_ = nullptr;
     cudaGraphExec_t executable_ = nullptr;
 };
@@ -86,16 +107,19 @@ public:
             gate.timed_out_ =
                 gate.opened_.get_future().wait_for(std::chrono::seconds(10)) != std::future_status::ready;
         };
-        REQUIRE_CUDA(
-            cudaLaunchHostFunc(static_cast<cudaStream_t>(bmm_stream_native_handle(stream)), wait, this));
+        REQUIRE_CUDA(cudaLaunchHostFunc(native_of(stream), wait, this));
     }
 
     // Returns whether nothing had waited for the stream.
     bool open() {
-        opened_.set_value();
+        lift();
         must(bmm_stream_synchronize(stream_));
-        return !timed_out_;
+        return !timed_out();
     }
+
+    // Does not use the stream, which may be gone. The gate must last until the stream has passed it.
+    void lift() { opened_.set_value(); }
+    bool timed_out() const { return timed_out_; }
 
 private:
     bmm_stream* stream_;

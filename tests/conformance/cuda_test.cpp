@@ -157,6 +157,37 @@ TEST_CASE("each product of a chain sees all of the one before, though their laun
     }
 }
 
+TEST_CASE("a product's last kernel holds the next one back until it ends") {
+    const auto count = BMM_SIM_FIND(bmm_sim_opcode_count);
+    if (count == nullptr) return skip("only the simulator counts instructions");
+    const Device device = open_gpu();
+    for (const Case& spec : varied_cases()) {
+        if (spec.kernel == "cublas") continue;
+        const Product product(device, spec);
+        CHECK_OK(product.call());
+        must(bmm_stream_synchronize(device.stream()));
+        CHECK_MESSAGE(count("griddepcontrol.launch_dependents") == 0, describe(spec));
+    }
+}
+
+TEST_CASE("BMM_DEPENDENT_LAUNCH turns overlapping launches off") {
+    const auto last_launch = BMM_SIM_FIND(bmm_sim_last_launch);
+    for (const std::string value : {"", "on", "off", "0"}) {
+        const Environment setting("BMM_DEPENDENT_LAUNCH", value.c_str());
+        const Device device = open_gpu();
+        const Product product(device, {.m = 40, .n = 40, .k = 1024, .split_k = 2});
+        check(product);
+        if (last_launch == nullptr) continue;
+        bmm_sim_launch launch{};
+        REQUIRE(last_launch(&launch));
+        CHECK_EQ(launch.starts_early != 0, launch.ptx_target >= 90 && (value.empty() || value == "on"));
+    }
+    if (last_launch == nullptr) skip("only the simulator shows how a kernel was launched");
+    const Environment setting("BMM_DEPENDENT_LAUNCH", "sometimes");
+    bmm_context* context = nullptr;
+    CHECK_INVALID(bmm_context_create("cuda", nullptr, &context), "BMM_DEPENDENT_LAUNCH", "sometimes");
+}
+
 TEST_CASE("with a workspace lent, products allocate nothing") {
     const auto get_usage = BMM_SIM_FIND(bmm_sim_get_usage);
     if (get_usage == nullptr) return skip("only the simulator counts allocations");
@@ -253,36 +284,6 @@ TEST_CASE("a device fault is reported by later calls, and a notification still r
     must(bmm_stream_notify(stream.get(), tell, &told_later));
     CHECK(contains(told_later.get_future().get(), "cudaErrorIllegalAddress"));
     recover_simulator();
-}
-
-TEST_CASE("releasing a DLPack import waits for its work, and leaves a capture intact") {
-    const Device device = open_gpu();
-    const Stream stream = device.new_stream();
-    const Tensor owner = device.zeros(BMM_F32, {1});
-    must(bmm_stream_synchronize(device.stream()));
-    const auto import = [&] {
-        DLManagedTensorVersioned* managed = nullptr;
-        bmm_tensor* imported = nullptr;
-        must(bmm_tensor_to_dlpack(owner.get(), &managed));
-        must(bmm_tensor_from_dlpack(device.context(), managed, &imported));
-        return Tensor(imported);
-    };
-    must(bmm_tensor_fill(stream.get(), import().get(), 2));
-    CHECK_EQ(cudaStreamQuery(static_cast<cudaStream_t>(bmm_stream_native_handle(stream.get()))), cudaSuccess);
-
-    const Graph graph(stream.get(), [&] { must(bmm_tensor_fill(stream.get(), import().get(), 3)); });
-    graph.replay();
-    CHECK_EQ(device.values(owner), Values{3});
-}
-
-TEST_CASE("a product goes ahead without cuBLAS if there is no memory for its workspace") {
-    const Device device = open_gpu();
-    if (!device.is_simulated()) return skip("it needs an injected failure");
-    const Product product(device, {.types = all(BMM_F16), .m = 512, .n = 512, .k = 512, .split_k = 1});
-    BMM_SIM_FIND(bmm_sim_fail_call)("cudaMallocFromPoolAsync", 1, 0);
-    check(product);
-    CHECK_FALSE(BMM_SIM_FIND(bmm_sim_failure_pending)());
-    CHECK_NE(std::string(bmm_last_kernel()), "cublas");
 }
 
 TEST_CASE("a GPU that does not open is no device, and auto takes the next") {

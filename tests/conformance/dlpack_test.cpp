@@ -1,24 +1,7 @@
 // DLPack import and export. tests/clients/dlpack_numpy.py checks the same calls against NumPy.
+#include "harness/dlpack.hpp"
+
 #include "harness/test.hpp"
-
-// As the specification of DLPack 1.x lays them out.
-struct DLTensor {
-    void* data;
-    int32_t device_type, device_id;
-    int32_t ndim;
-    uint8_t code, bits;
-    uint16_t lanes;
-    int64_t *shape, *strides;
-    uint64_t byte_offset;
-};
-
-struct DLManagedTensorVersioned {
-    uint32_t major, minor;
-    void* manager_ctx;
-    void (*deleter)(DLManagedTensorVersioned*);
-    uint64_t flags;
-    DLTensor dl_tensor;
-};
 
 namespace conformance {
 namespace {
@@ -133,8 +116,6 @@ TEST_CASE("read-only survives views and export, and nothing writes through it") 
 }
 
 TEST_CASE("an export describes the view, keeps its storage alive, and can be imported again") {
-    // DLPack's type codes, in the order of kAllTypes.
-    constexpr std::array<uint8_t, kAllTypes.size()> kCodes = {2, 2, 2, 4, 0, 0, 5, 5, 10, 12, 0};
     FOR_EACH_DEVICE(device) {
         for (const bmm_dtype type : kAllTypes) {
             DLManagedTensorVersioned* managed =
@@ -143,8 +124,8 @@ TEST_CASE("an export describes the view, keeps its storage alive, and can be imp
             const Producer local(device);
             CHECK_EQ(Shape{managed->major, described.code, described.bits, described.lanes,
                            described.device_type, described.device_id},
-                     Shape{1, kCodes[type - 1], 8 * size_of(type), 1, local.managed.dl_tensor.device_type,
-                           local.managed.dl_tensor.device_id});
+                     Shape{1, kDlpackCodes[type - 1], 8 * size_of(type), 1,
+                           local.managed.dl_tensor.device_type, local.managed.dl_tensor.device_id});
             CHECK_EQ(managed->flags, 0);
             CHECK_EQ(Shape(described.shape, described.shape + described.ndim), Shape{2, 3});
             CHECK_EQ(Shape(described.strides, described.strides + described.ndim), Shape{-4, 2});

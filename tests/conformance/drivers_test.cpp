@@ -1,4 +1,6 @@
 // Machines that lack something: a driver, a GPU that libbmm can use, or cuBLAS.
+#include <utility>
+
 #include "harness/test.hpp"
 #include "sim/control.h"
 
@@ -24,6 +26,31 @@ void check_without_gpu(const char* variable, const char* value, const char* reas
     check(device, {.m = 20, .n = 20, .k = 20});
 }
 
+// Builds have no machine code for sm_120 by default, so there the driver must compile PTX.
+void check_without_compiler(const char* variable, const char* value, const char* reason) {
+    if (BMM_SIM_FIND(bmm_sim_reset) == nullptr) return skip("only the simulator can pose as such a machine");
+    if (setting(variable) != value) devices();
+    const Environment gpu("BMM_SIM_GPU", "sm_120"), machine(variable, value),
+        no_preset("BMM_DEVICE", nullptr);
+    if (!in_fresh_process()) return;
+    std::string warnings;
+    const auto keep = [](void* text, bmm_log_level, const char* line) {
+        *static_cast<std::string*>(text) += line;
+    };
+    bmm_set_log_callback(keep, &warnings);
+    must(bmm_set_log_level(BMM_LOG_WARNING));
+    const bool is_listed = bmm_device_name(1) != nullptr;
+    const std::string of_listing = std::exchange(warnings, ""), chosen = Device("auto").name();
+    bmm_set_log_callback(nullptr, nullptr);
+    must(bmm_set_log_level(BMM_LOG_OFF));
+
+    CHECK_EQ(chosen, is_listed ? "cuda:0" : "cpu");
+    if (is_listed || contains(warnings, "no code for it"))
+        return skip("this build does not leave sm_120 to PTX");
+    CHECK_MESSAGE(contains(of_listing, reason), of_listing);
+    CHECK_MESSAGE(contains(warnings, reason), warnings);
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("api" * unless_one_kernel());
@@ -42,6 +69,14 @@ TEST_CASE("with a driver but no GPU, cuda says so and auto is the CPU") {
 
 TEST_CASE("with a GPU before sm_75, cuda says so and auto is the CPU") {
     check_without_gpu("BMM_SIM_GPU", "sm_70", "sm_70 GPU, but libbmm needs sm_75");
+}
+
+TEST_CASE("a GPU whose driver is too old for our PTX is neither listed nor chosen, and the log says why") {
+    check_without_compiler("BMM_SIM_DRIVER", "behind", "cannot compile that of CUDA 13");
+}
+
+TEST_CASE("a GPU that may not compile PTX is neither listed nor chosen, and the log says why") {
+    check_without_compiler("CUDA_DISABLE_PTX_JIT", "1", "CUDA_DISABLE_PTX_JIT");
 }
 
 TEST_CASE("a cuBLAS that does not load is passed over, and forcing it gives the reason") {

@@ -60,9 +60,17 @@ BMM_DEVICE Panel<T> panel_from(const Work& work, Role role, int64_t k) {
 BMM_DEVICE Chunk stream_chunk(const void* aligned, bool is_inside) {
     Chunk chunk{};
     if (is_inside) {
+#if __CUDA_ARCH__ >= 900
+        // Not .nc, which promises data that is constant while this kernel runs: the one before may still be
+        // writing it when this one starts, and ptxas may move such a load above the wait.
+        asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(chunk[0]), "=r"(chunk[1]), "=r"(chunk[2]), "=r"(chunk[3])
+                     : "l"(aligned));
+#else
         asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
                      : "=r"(chunk[0]), "=r"(chunk[1]), "=r"(chunk[2]), "=r"(chunk[3])
                      : "l"(aligned));
+#endif
     }
     return chunk;
 }

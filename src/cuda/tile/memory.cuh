@@ -27,12 +27,19 @@ BMM_DEVICE int warp_index() {
     return static_cast<int>(threadIdx.x / kWarpSize);
 }
 
-// From sm_90 a kernel starts while the one before it in the stream still runs (launch.cpp), so every thread
-// must call this before it touches global memory. Only then may the next kernel start, so that whatever
-// follows ours can count on all earlier ones having finished.
+// From sm_90 a kernel can start while the one before it in the stream still runs (launch.cpp), so every
+// thread must call this before it touches global memory.
 BMM_DEVICE void wait_for_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets the next kernel start before this one's blocks have ended. Only for a kernel that is followed by one
+// of ours: another's might read our output before its own wait.
+BMM_DEVICE void release_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 

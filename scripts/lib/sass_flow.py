@@ -1,0 +1,71 @@
+"""Follows the branches of one kernel in nvdisasm's listing."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+LINE = re.compile(
+    r"^(?P<label>\S+):$"
+    r"|^\s+/\*(?P<address>[0-9a-f]+)\*/\s+(?P<guard>@!?U?P\w+ )?(?P<opcode>[A-Z][\w.]*)(?P<operands>.*)$",
+    re.MULTILINE,
+)
+JUMPS = {"BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL"}
+
+
+@dataclass
+class Instruction:
+    address: str
+    opcode: str
+    is_guarded: bool
+    operands: str
+
+    @property
+    def mnemonic(self) -> str:
+        return self.opcode.split(".")[0]
+
+    def falls_through(self) -> bool:
+        """A call counts as returning at once, so that RET need not be followed."""
+        if self.is_guarded:
+            return True
+        if self.mnemonic in ("BRA", "JMP"):
+            return not self.operands.startswith("`")  # else its first operand is a condition
+        return self.mnemonic not in ("EXIT", "RET", "BRX", "BRXU", "JMX", "JMXU")
+
+    def targets(self) -> list[str]:
+        if self.mnemonic not in JUMPS and self.opcode != "WARPSYNC.COLLECTIVE":
+            return []
+        found = re.search(r'BRANCH_TARGETS ([^"]+)"|`\(([^)]+)\)', self.operands)
+        if found is None:
+            raise ValueError(f"cannot follow {self.opcode} {self.operands} at {self.address}")
+        return (found[1] or found[2]).split(",")
+
+
+class Listing:
+    def __init__(self, text: str) -> None:
+        self.instructions: list[Instruction] = []
+        self.labels: dict[str, int] = {}
+        for line in LINE.finditer(text):
+            if line["label"]:
+                self.labels[line["label"]] = len(self.instructions)
+            else:
+                self.instructions.append(
+                    Instruction(line["address"], line["opcode"], bool(line["guard"]), line["operands"].strip())
+                )
+
+    def reachable_without(self, barrier: str) -> list[Instruction]:
+        """What a thread could reach without passing that opcode, if every condition could go either way."""
+        reached: set[int] = set()
+        pending = [0]
+        while pending:
+            index = pending.pop()
+            if index in reached or index == len(self.instructions):
+                continue
+            instruction = self.instructions[index]
+            if instruction.opcode == barrier and not instruction.is_guarded:
+                continue
+            reached.add(index)
+            pending += [self.labels[target] for target in instruction.targets()]
+            if instruction.falls_through():
+                pending.append(index + 1)
+        return [self.instructions[index] for index in sorted(reached)]
