@@ -194,7 +194,7 @@ const char* bmm_context_device(const bmm_context* context);
 /* The device's model, such as "NVIDIA H100 80GB HBM3". Valid as long as the context. */
 const char* bmm_context_model(const bmm_context* context);
 
-/* The most CPU threads that one product uses; 1 on a GPU. */
+/* The limit on the CPU threads that one product uses; 1 on a GPU. */
 int64_t bmm_context_threads(const bmm_context* context);
 
 /* The name of one of the device's kernels, or null out of range. Names may change between releases. */
@@ -228,8 +228,9 @@ bmm_status bmm_stream_notify(bmm_stream* stream,
                              void (*done)(void* user, bmm_status status, const char* message), void* user);
 
 /* Lends the stream device memory, aligned to 256 bytes, for products to use as scratch instead of allocating;
- * a product that needs more still allocates. 32 MiB always suffices. The caller keeps it alive until the
- * work, and any graph, that uses it is finished. Null with 0 bytes ends the loan. The CPU never uses it. */
+ * a product that needs more still allocates. 32 MiB always suffices, but copies of overlapping inputs are
+ * allocated apart. The caller keeps it alive until the work, and any graph, that uses it is finished. Null
+ * with 0 bytes ends the loan. The CPU never uses it. */
 bmm_status bmm_stream_set_workspace(bmm_stream* stream, void* workspace, size_t bytes);
 
 /* The stream's context. Borrowed: do not release it. */
@@ -303,7 +304,8 @@ bmm_status bmm_tensor_fill_normal(bmm_stream* stream, bmm_tensor* tensor, double
                                   uint64_t seed);
 
 /* Copies `source`, broadcast to destination's shape, on their device. Converts by rounding to nearest even;
- * integer and fp8 results saturate, and NaN becomes integer 0. Complex to real is BMM_ERROR_UNSUPPORTED. */
+ * integer and fp8 results saturate, and NaN becomes integer 0. Complex to real is BMM_ERROR_UNSUPPORTED. If
+ * the two overlap, the whole source is read first. */
 bmm_status bmm_tensor_copy(bmm_stream* stream, bmm_tensor* destination, const bmm_tensor* source);
 
 /* The device address of element [0, ..., 0]; borrowed. */
@@ -327,7 +329,7 @@ int32_t bmm_tensor_is_read_only(const bmm_tensor* tensor);
 /* The tensor's context. Borrowed: do not release it. */
 bmm_context* bmm_tensor_context(const bmm_tensor* tensor);
 
-/* Gives up the caller's hold. Releasing the last view of GPU storage may wait for the device. */
+/* Gives up the caller's hold. Releasing the last view of GPU storage waits for the work that uses it. */
 void bmm_tensor_release(bmm_tensor* tensor);
 
 struct DLManagedTensorVersioned;
@@ -343,20 +345,24 @@ bmm_status bmm_tensor_from_dlpack(bmm_context* context, struct DLManagedTensorVe
 bmm_status bmm_tensor_to_dlpack(const bmm_tensor* tensor, struct DLManagedTensorVersioned** out);
 
 /* ---- Products.
- * Types: f32, f16, bf16, i8 and fp8 mix freely and sum in f32; i8 x i8 sums in i32 and may also give i32;
- * f64, c64 and c128 do not mix. Other combinations are BMM_ERROR_UNSUPPORTED. Edges: beta == 0 never reads C.
- * alpha == 0 or k == 0 never reads A or B, whose data may then be null. Overlap: an output that provably
- * overlaps itself, or starts where A or B starts, is an argument error. ---- */
+ * Types: f32, f16, bf16, i8 and fp8 mix freely and sum in f32; i8 x i8 sums exactly and may also give i32;
+ * f64, c64 and c128 do not mix. Other combinations are BMM_ERROR_UNSUPPORTED.
+ * Edges: beta == 0 never reads C. alpha == 0 or k == 0 never reads A or B, whose data may then be null. A
+ * finite alpha or beta beyond f32's range is an argument error, unless c is f64, c128 or i32.
+ * Overlap: an output that overlaps itself, or starts where A or B starts, is an argument error. Any other
+ * input that shares a byte with the output is copied first. Pointer arrays have their own rule, below. ----
+ */
 
-/* Multiplies tensors by NumPy's matmul rules, with any strides. A and B broadcast to c's batch shape and are
- * never copied. Shapes that do not agree are argument errors. */
+/* Multiplies tensors by NumPy's matmul rules, with any strides. A and B broadcast to c's batch shape, which
+ * copies nothing. Shapes that do not agree are argument errors. */
 bmm_status bmm_matmul(bmm_stream* stream, double alpha, const bmm_tensor* a, const bmm_tensor* b, double beta,
                       bmm_tensor* c, const bmm_matmul_options* options);
 
 /* One product for each of G groups. Exactly one of a, b and c has rank 3, with the group first; the other two
  * have rank 2, and `offsets` (G + 1 values, i32 or i64, read on the device and clamped to range) cuts the
- * dimension that they share. Parts of c that no group covers stay untouched. Option tensors of rank 3 are
- * indexed by group. */
+ * dimension that they share. An offset below an earlier one is an argument error on the CPU; on a GPU it
+ * counts as the largest before it. Parts of c that no group covers stay untouched. Option tensors of rank 3
+ * are indexed by group. */
 bmm_status bmm_matmul_ragged(bmm_stream* stream, double alpha, const bmm_tensor* a, const bmm_tensor* b,
                              double beta, bmm_tensor* c, const bmm_tensor* offsets,
                              const bmm_matmul_options* options);
@@ -409,7 +415,9 @@ bmm_status bmm_zgemm_strided_batched(bmm_stream* stream, bmm_layout layout, bmm_
                                      const void* b, int64_t ldb, int64_t stride_b, const void* beta, void* c,
                                      int64_t ldc, int64_t stride_c, int64_t batch);
 
-/* `batch` gemms; the i-th uses a[i], b[i] and c[i]. The arrays' entries are not checked. */
+/* `batch` gemms; the i-th uses a[i], b[i] and c[i]. No output may overlap another output or any input. On the
+ * CPU, an entry that is null or misaligned, an output that repeats and one that overlaps its own item's
+ * inputs are argument errors. The rest of the rule, and all of it on a GPU, is the caller's duty. */
 bmm_status bmm_sgemm_batched(bmm_stream* stream, bmm_layout layout, bmm_transpose trans_a,
                              bmm_transpose trans_b, int64_t m, int64_t n, int64_t k, float alpha,
                              const float* const* a, int64_t lda, const float* const* b, int64_t ldb,
@@ -462,7 +470,7 @@ bmm_status bmm_zgemv_strided_batched(bmm_stream* stream, bmm_layout layout, bmm_
                                      const void* beta, void* y, int64_t incy, int64_t stride_y,
                                      int64_t batch);
 
-/* `batch` gemvs; the i-th uses a[i], x[i] and y[i]. The arrays' entries are not checked. */
+/* `batch` gemvs; the i-th uses a[i], x[i] and y[i], under the rules of bmm_sgemm_batched. */
 bmm_status bmm_sgemv_batched(bmm_stream* stream, bmm_layout layout, bmm_transpose trans, int64_t m, int64_t n,
                              float alpha, const float* const* a, int64_t lda, const float* const* x,
                              int64_t incx, float beta, float* const* y, int64_t incy, int64_t batch);

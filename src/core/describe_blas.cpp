@@ -1,10 +1,10 @@
 // The rules of the gemm, gemv and grouped calls.
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/describe_common.hpp"
 #include "core/fail.hpp"
 #include "core/normalise.hpp"
+#include "core/overlap.hpp"
 
 namespace bmm {
 namespace {
@@ -80,21 +80,25 @@ View view_of(const Problem& problem, Role role, int64_t batch) {
     }
 }
 
-inline void check_batch_of_outputs(const Problem& problem, int64_t batch, const Arguments& names) {
-    if (problem.m == 0 || problem.n == 0) return;
-    const int64_t stride = problem.dimension[0].stride[kC];
-    if (stride == 0)
-        reject("{} is 0 and batch is {}, but outputs must not overlap", names.batch_stride, batch);
+[[gnu::noinline]] void check_interleaved_outputs(const Problem& problem, int64_t batch,
+                                                 const Arguments& names) {
+    if (problem.m == 0 || problem.n == 0 || !overlaps_itself(view_of(problem, kC, batch))) return;
     const Operand& c = problem.c();
-    const auto reach = [](int64_t extent, int64_t step) {
-        return extent == 1 ? 0 : (extent - 1) * std::abs(step);
-    };
-    const int64_t addresses =
-        1 + reach(batch, stride) + reach(problem.m, c.row_stride) + reach(problem.n, c.col_stride);
-    if (batch * problem.m * problem.n > addresses) {
-        reject("{} is {}, which puts {} outputs of {} elements at {} addresses, but outputs must not overlap",
-               names.batch_stride, stride, batch, problem.m * problem.n, addresses);
-    }
+    reject(
+        "{} is {} and {} is {}, which give two elements of {} outputs of {}x{} one address, but outputs must "
+        "not overlap",
+        names.batch_stride, problem.dimension[0].stride[kC], names.ld,
+        c.col_stride == 0 ? c.row_stride : std::max(c.row_stride, c.col_stride), batch, problem.m, problem.n);
+}
+
+// BLAS's rules keep one output from overlapping itself.
+inline void check_batch_of_outputs(const Problem& problem, int64_t batch, const Arguments& names) {
+    ByteRange item{0, 1};
+    item.extend(problem.m, problem.c().row_stride, 0);
+    item.extend(problem.n, problem.c().col_stride, 0);
+    const int64_t stride = problem.dimension[0].stride[kC];
+    if (stride < 0 || static_cast<uint64_t>(stride) < item.end - item.first)
+        check_interleaved_outputs(problem, batch, names);
 }
 
 // Adds the batch and the options to a problem that has its sizes and matrices.

@@ -3,6 +3,7 @@
 
 #include "core/describe_common.hpp"
 #include "core/fail.hpp"
+#include "core/overlap.hpp"
 
 namespace bmm {
 namespace {

@@ -59,24 +59,6 @@ void check_extent(const View& view, const char* name) {
     }
 }
 
-void check_no_self_overlap(const View& view, const char* name) {
-    if (is_empty(view)) return;
-    for (int d = 0; d < view.rank; ++d) {
-        if (view.strides[d] == 0 && view.shape[d] > 1) {
-            reject("{} has stride 0 on dimension {} of shape {}, but an output must not overlap itself", name,
-                   d, shape_text(view));
-        }
-    }
-    const Span span = span_of(view);
-    if (element_count(view) > span.highest - span.lowest + 1) {
-        reject(
-            "{} has shape {} and strides {}, which put {} elements at {} addresses, but an output must not "
-            "overlap itself",
-            name, shape_text(view), list_text(view.strides, view.rank), element_count(view),
-            span.highest - span.lowest + 1);
-    }
-}
-
 void reject_data(const void* data, bmm_dtype type, const char* name) {
     if (data == nullptr) reject("{} has a null data pointer, but this call uses its elements", name);
     reject("{} is at {}, but must be aligned to {} bytes", name, data, alignment_of(type));

@@ -26,9 +26,6 @@ View make_view(void* data, bmm_dtype type, int32_t rank, const int64_t* shape, c
 // Rejects a view, called `name` in the message, whose element count or byte offsets overflow.
 void check_extent(const View& view, const char* name);
 
-// Rejects an output that provably overlaps itself.
-void check_no_self_overlap(const View& view, const char* name);
-
 [[noreturn, gnu::cold]] void reject_data(const void* data, bmm_dtype type, const char* name);
 
 // Rejects a null or misaligned pointer to elements that will be read or written.

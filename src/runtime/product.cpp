@@ -3,6 +3,7 @@
 #include "core/normalise.hpp"
 #include "runtime/context.hpp"
 #include "runtime/options.hpp"
+#include "runtime/scalars.hpp"
 #include "runtime/tensor.hpp"
 
 namespace bmm {
@@ -10,20 +11,43 @@ namespace {
 
 thread_local const char* last_kernel_name = "";
 
-inline void run(bmm_stream& stream, Problem& problem, const char* forced) {
+BMM_INLINE void dispatch(bmm_stream& stream, Problem& problem, const char* forced) {
     last_kernel_name =
         normalise(problem) ? stream.context->dispatcher.run(problem, *stream.queue, forced).name : "";
 }
 
+// Restates a described problem as one that any kernel gets right, and holds the copies that this takes.
+struct Safeguards {
+    Safeguards(bmm_stream& stream, Problem& problem, OperandNames& names)
+        : scaled(fit_scalars(stream, problem)),
+          separation(problem, *stream.queue, stream.context->ordinal == Device::kCpu, names) {}
+
+    std::vector<TemporaryView> scaled;
+    Separation separation;
+};
+
+[[gnu::noinline]] void run_guarded(bmm_stream& stream, Problem& problem, const char* forced,
+                                   OperandNames& names) {
+    const Safeguards safeguards(stream, problem, names);
+    dispatch(stream, problem, forced);
+}
+
+BMM_INLINE void run(bmm_stream& stream, Problem& problem, const char* forced,
+                    OperandNames& names = kMatrixNames) {
+    if (may_need_separation(problem) || has_extreme_scalar(problem))
+        return run_guarded(stream, problem, forced, names);
+    dispatch(stream, problem, forced);
+}
+
 // Tensors were checked when they were wrapped; raw pointers are checked on each call.
-inline void check_reachable(const bmm_context& context, const Problem& problem, const BlasMatrix& a,
+inline void check_reachable(const bmm_stream& stream, const Problem& problem, const BlasMatrix& a,
                             const BlasMatrix& b, const BlasMatrix& c, OperandNames& names) {
-    if (!context.checks_pointers || problem.is_empty()) return;
+    if (!stream.context->checks_pointers || problem.is_empty()) return;
     if (problem.reads_inputs()) {
-        context.device->check_reachable(a.data, names[kA]);
-        context.device->check_reachable(b.data, names[kB]);
+        stream.queue->check_reachable(a.data, names[kA]);
+        stream.queue->check_reachable(b.data, names[kB]);
     }
-    context.device->check_reachable(c.data, names[kC]);
+    stream.queue->check_reachable(c.data, names[kC]);
 }
 
 TensorCall tensor_call(const bmm_stream& stream, const TensorArguments& arguments, bool writes_c = true) {
@@ -54,29 +78,32 @@ void tune_matmul(bmm_stream& stream, const TensorArguments& arguments) {
     describe_matmul(tensor_call(stream, arguments, false), read_product_options(stream, arguments.options),
                     problem);
     check_not_capturing(stream);
+    const Safeguards safeguards(stream, problem, kMatrixNames);
     last_kernel_name = normalise(problem) ? stream.context->dispatcher.tune(problem, *stream.queue).name : "";
 }
 
 void gemm(bmm_stream& stream, const GemmCall& call, const ProductOptions& options) {
     Problem problem;
     describe_gemm(call, options, problem);
-    check_reachable(*stream.context, problem, call.a, call.b, call.c, kMatrixNames);
+    check_reachable(stream, problem, call.a, call.b, call.c, kMatrixNames);
     run(stream, problem, options.kernel);
 }
 
 void gemv(bmm_stream& stream, const GemvCall& call) {
     Problem problem;
     describe_gemv(call, stream.context->defaults, problem);
-    check_reachable(*stream.context, problem, call.a, call.x, call.y, kGemvNames);
-    run(stream, problem, nullptr);
+    check_reachable(stream, problem, call.a, call.x, call.y, kGemvNames);
+    run(stream, problem, nullptr, kGemvNames);
 }
 
 void gemm_grouped(bmm_stream& stream, const GroupedCall& call, const ProductOptions& options) {
     Problem problem;
     std::vector<Group> groups;
     describe_groups(call, options, problem, groups);
-    check_reachable(*stream.context, problem, call.a, call.b, call.c, kMatrixNames);
-    run(stream, problem, options.kernel);
+    check_reachable(stream, problem, call.a, call.b, call.c, kMatrixNames);
+    // A column-major call is described as its transpose.
+    static constexpr OperandNames kSwappedNames = {"b", "a", "c"};
+    run(stream, problem, options.kernel, problem.a().data == call.a.data ? kMatrixNames : kSwappedNames);
 }
 
 const char* last_kernel() {

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "core/float_mode.hpp"
+#include "core/separation.hpp"
 #include "runtime/context.hpp"
 
 namespace bmm {
@@ -64,11 +66,13 @@ TensorHandle view_tensor(const bmm_tensor& base, int64_t offset, View view) {
     }
     view.data = base.view.data == nullptr ? nullptr : advance(base.view.data, view.type, offset);
     const Span storage{base.storage.lowest - offset, base.storage.highest - offset};
-    return TensorHandle(new bmm_tensor{hold(*base.context), view, storage, base.owner, base.is_read_only});
+    return TensorHandle(
+        new bmm_tensor{hold(*base.context), view, storage, base.owner, base.is_read_only, base.loan});
 }
 
 const View& input_view(const bmm_stream& stream, const bmm_tensor* tensor, const char* name) {
     check_same_device(stream, *not_null(tensor, name).context, name);
+    tensor->use_on(stream);
     return tensor->view;
 }
 
@@ -81,7 +85,12 @@ void upload(bmm_stream& stream, bmm_tensor* tensor, const void* host, size_t byt
     const View& view = output_view(stream, tensor, "tensor");
     check_host_buffer(view, host, bytes);
     check_not_capturing(stream);
-    if (check_writable(view, "tensor")) stream.queue->upload(view, host);
+    if (!check_writable(view, "tensor")) return;
+    const View source = contiguous_like(view, host);
+    if (!may_share_bytes(view, source)) return stream.queue->upload(view, host);
+    const TemporaryView between(*stream.queue, source);
+    stream.queue->upload(between.view(), host);
+    stream.queue->run(copy_operation(view, between.view()));
 }
 
 void download(bmm_stream& stream, const bmm_tensor* tensor, void* host, size_t bytes) {
@@ -90,7 +99,8 @@ void download(bmm_stream& stream, const bmm_tensor* tensor, void* host, size_t b
     check_not_capturing(stream);
     if (bytes == 0) return;
     check_data(view.data, view.type, "tensor");
-    stream.queue->download(view, host);
+    if (!may_share_bytes(contiguous_like(view, host), view)) return stream.queue->download(view, host);
+    stream.queue->download(copy_aside(*stream.queue, view).view(), host);
 }
 
 void fill(bmm_stream& stream, bmm_tensor* tensor, double value) {
@@ -98,9 +108,12 @@ void fill(bmm_stream& stream, bmm_tensor* tensor, double value) {
 }
 
 void fill_uniform(bmm_stream& stream, bmm_tensor* tensor, double low, double high, uint64_t seed) {
-    if (!std::isfinite(high - low) || low > high)
+    const FloatModeScope as_on_every_device(FloatModeScope::kAllDefaults);
+    const volatile double end = high;  // keeps the subtraction inside the scope
+    const double width = end - low;
+    if (!std::isfinite(width) || low > high)
         reject("low is {} and high is {}, but they must be a finite range with low <= high", low, high);
-    generate(stream, tensor, Elementwise::Kind::kUniform, low, high - low, seed);
+    generate(stream, tensor, Elementwise::Kind::kUniform, low, width, seed);
 }
 
 void fill_normal(bmm_stream& stream, bmm_tensor* tensor, double mean, double deviation, uint64_t seed) {
@@ -127,7 +140,9 @@ void copy(bmm_stream& stream, bmm_tensor* destination, const bmm_tensor* source)
     }
     if (!check_writable(to, "destination")) return;
     check_data(from.data, from.type, "source");
-    stream.queue->run(copy_operation(to, broadcast));
+    if (!may_share_bytes(to, broadcast)) return stream.queue->run(copy_operation(to, broadcast));
+    if (!are_same_elements(to, broadcast))
+        stream.queue->run(copy_operation(to, copy_aside(*stream.queue, broadcast).view()));
 }
 
 }  // namespace bmm

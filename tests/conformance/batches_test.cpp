@@ -71,8 +71,9 @@ TEST_CASE("decreasing offsets stay within the operands") {
                     spec.types = all(type);
                     spec.placement = placement;
                     const Product product(device, spec);
-                    CHECK_OK(product.call());
+                    CHECK_EQ(product.call(), device.is_gpu() ? BMM_OK : BMM_ERROR_INVALID_ARGUMENT);
                     CHECK_OK(bmm_stream_synchronize(device.stream()));
+                    CHECK_NE(product.is_untouched(), device.is_gpu());
                 }
             }
         }

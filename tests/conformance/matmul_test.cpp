@@ -194,8 +194,9 @@ TEST_CASE("an output that overlaps itself or starts at an input is refused") {
     FOR_EACH_DEVICE(device) {
         const Tensor input = device.filled(BMM_F32, {2, 2}, 1), c = device.filled(BMM_F32, {8}, 7);
         const Tensor square = view(c, 0, {2, 2});
-        CHECK_INVALID(matmul(device, input, input, view(c, 0, {2, 2}, {0, 1})), "c has stride 0");
-        CHECK_INVALID(matmul(device, input, input, view(c, 0, {2, 2, 2}, {0, 2, 1})), "c has stride 0");
+        CHECK_INVALID(matmul(device, input, input, view(c, 0, {2, 2}, {0, 1})), "c has", "strides [0, 1]");
+        CHECK_INVALID(matmul(device, input, input, view(c, 0, {2, 2, 2}, {0, 2, 1})), "c has",
+                      "strides [0, 2, 1]");
         CHECK_INVALID(matmul(device, input, input, view(c, 0, {2, 2}, {1, 1})), "overlap");
         CHECK_INVALID(matmul(device, input, input, view(c, 1, {2, 2}, {1, -1})), "overlap");
         CHECK_INVALID(matmul(device, square, input, square), "overlap");
