@@ -33,6 +33,19 @@ uint64_t next_epoch() {
     fail(BMM_ERROR_INTERNAL, "no kernel serves {}", signature_of(problem));
 }
 
+// The product itself can go ahead without scratch output, or without the file.
+template <class Step>
+void try_for_autotuning(const Step& step) {
+    try {
+        step();
+    } catch (const std::bad_alloc&) {
+        log(BMM_LOG_WARNING, "autotuning: out of memory");
+    } catch (const Error& error) {
+        if (error.status() == BMM_ERROR_DEVICE) throw;
+        log(BMM_LOG_WARNING, fmt::format("autotuning: {}", error.what()));
+    }
+}
+
 }  // namespace
 
 Dispatcher::Dispatcher(Device& device, DispatchSettings settings)
@@ -44,6 +57,7 @@ Dispatcher::Dispatcher(Device& device, DispatchSettings settings)
       epoch_(next_epoch()) {}
 
 const Kernel& Dispatcher::plan_and_run(const Problem& problem, Queue& queue, const char* forced) {
+    if (tuning_.is_save_due()) try_for_autotuning([&] { tuning_.save_soon(); });
     const uint64_t hash = hash_of(problem), epoch = epoch_.load(std::memory_order_relaxed);
     CachedPlan& slot = plan_cache[(hash + epoch) % kCachedPlans];
     CachedPlan plan = slot;
@@ -127,17 +141,11 @@ const Kernel& Dispatcher::tune(const Problem& problem, Queue& queue) {
     return *choice_.find(fastest.kernel);
 }
 
-// The product itself can go ahead without scratch output, or without the file.
 void Dispatcher::autotune(const Problem& problem, Queue& queue) {
-    try {
+    try_for_autotuning([&] {
         tune(problem, queue);
-        if (!tuning_.path().empty()) tuning_.save(tuning_.path());
-    } catch (const std::bad_alloc&) {
-        log(BMM_LOG_WARNING, "autotuning: out of memory");
-    } catch (const Error& error) {
-        if (error.status() == BMM_ERROR_DEVICE) throw;
-        log(BMM_LOG_WARNING, fmt::format("autotuning: {}", error.what()));
-    }
+        if (!tuning_.path().empty()) tuning_.save_soon();
+    });
 }
 
 Plan Dispatcher::run_next_best(const Problem& problem, Queue& queue, const Kernel& declined,

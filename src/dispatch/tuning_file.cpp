@@ -1,5 +1,6 @@
 #include "dispatch/tuning_file.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <sstream>
@@ -15,19 +16,47 @@ using nlohmann::json;
 
 constexpr int kFormat = 1;
 constexpr size_t kMostDepth = 16;
+constexpr const char* kNeedsFormat =
+    R"(is damaged: it must be an object with a whole "format" number from 1)";
 
 constexpr const char* kBuiltinText =
 #include "builtin_tuning.inc"
     ;
 
-// Refuses deep nesting, and a repeated name, of which the parser would keep only the last. The parser's own
-// callback could do both, but it makes parsing quadratic.
+// Calls take(character) on the text, with each run of white space between tokens cut to one space, until it
+// returns false. Returns how far it came. The parser keeps such runs, and quotes them at great length in
+// errors.
+template <class Take>
+size_t squeeze(std::string_view text, Take take) {
+    bool in_string = false, is_escaped = false, follows_space = false;
+    for (size_t at = 0; at < text.size(); ++at) {
+        const char next = text[at];
+        const bool is_space = !in_string && (next == ' ' || next == '\n' || next == '\r' || next == '\t');
+        if (!(is_space && follows_space) && !take(is_space ? ' ' : next)) return at;
+        follows_space = is_space;
+        if (next == '"' && !is_escaped) in_string = !in_string;
+        is_escaped = in_string && next == '\\' && !is_escaped;
+    }
+    return text.size();
+}
+
+// The line on which the squeezed text's first `count` characters end.
+int64_t line_after(std::string_view text, size_t count) {
+    const std::string_view read = text.substr(0, squeeze(text, [&](char /*next*/) { return count-- > 1; }));
+    return 1 + std::max(std::ranges::count(read, '\n'), std::ranges::count(read, '\r'));
+}
+
+// Refuses what is some other JSON before memory is spent on it; deep nesting; and a repeated name, of which
+// the parser would keep only the last. The parser's own callback could do all that, but it makes parsing
+// quadratic.
 class StructureCheck final : public nlohmann::json_sax<json> {
 public:
+    explicit StructureCheck(std::string_view unsqueezed) : unsqueezed_(unsqueezed) {}
+
     const std::string& fault() const { return fault_; }
 
     bool start_object(size_t /*size*/) override { return open(); }
-    bool start_array(size_t /*size*/) override { return open(); }
+    bool start_array(size_t /*size*/) override { return names_.empty() ? refuse(kNeedsFormat) : open(); }
     bool end_object() override { return close(); }
     bool end_array() override { return close(); }
     bool null() override { return true; }
@@ -41,8 +70,12 @@ public:
         return names_.back().insert(name).second ||
                refuse(fmt::format(R"(is damaged: one object has the name "{:.200}" twice)", name));
     }
-    bool parse_error(size_t /*at*/, const std::string& /*token*/, const json::exception& error) override {
-        return refuse(fmt::format("is not JSON in UTF-8: {}", error.what()));
+    bool parse_error(size_t at, const std::string& /*token*/, const json::exception& error) override {
+        std::string_view cause = error.what();
+        if (const size_t end = cause.find(" - "); end != cause.npos)
+            cause.remove_prefix(end + 3);  // its own position
+        return refuse(
+            fmt::format("is not JSON in UTF-8: line {}: {:.200}", line_after(unsqueezed_, at), cause));
     }
 
 private:
@@ -51,6 +84,7 @@ private:
         return names_.size() <= kMostDepth || refuse(fmt::format("is nested more than {} deep", kMostDepth));
     }
     bool close() {
+        if (names_.size() == 1 && !names_.back().contains("format")) return refuse(kNeedsFormat);
         names_.pop_back();
         return true;
     }
@@ -59,6 +93,7 @@ private:
         return false;
     }
 
+    std::string_view unsqueezed_;
     std::vector<std::set<std::string>> names_;  // of each open container
     std::string fault_;
 };
@@ -117,14 +152,18 @@ json& parse(std::string_view text, const std::string& path, Document& document) 
     // The parser would take it for the end, and a save would then drop the rest.
     if (const size_t at = text.find('\0'); at != text.npos)
         fail_tuning_file(path, fmt::format("is not JSON in UTF-8: byte {} is zero", at));
-    std::istringstream stream(is_blank(text) ? fmt::format(R"({{"format": {}, "devices": {{}}}})", kFormat)
-                                             : std::string(text));
-    if (StructureCheck check; !json::sax_parse(stream.view(), &check)) fail_tuning_file(path, check.fault());
+    std::string squeezed;
+    squeeze(text, [&](char next) {
+        squeezed += next;
+        return true;
+    });
+    if (is_blank(squeezed)) squeezed = fmt::format(R"({{"format": {}, "devices": {{}}}})", kFormat);
+    if (StructureCheck check(text); !json::sax_parse(squeezed, &check)) fail_tuning_file(path, check.fault());
+    std::istringstream stream(std::move(squeezed));
     stream >> document.root;  // unlike json::parse, it builds in place
     const json null;
     const json& format = member(document.root, "format", null);
-    if (!format.is_number_unsigned() || format == 0)
-        fail_tuning_file(path, R"(is damaged: it needs a whole "format" number from 1)");
+    if (!format.is_number_unsigned() || format == 0) fail_tuning_file(path, kNeedsFormat);
     if (format != kFormat) {
         fail_tuning_file(path,
                          fmt::format("has format {}, but this libbmm reads up to {}", format.dump(), kFormat),

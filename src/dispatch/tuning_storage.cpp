@@ -8,6 +8,7 @@
 #include <climits>
 #include <filesystem>
 #include <system_error>
+#include <tuple>
 
 #include "core/fail.hpp"
 
@@ -48,7 +49,12 @@ void replace_atomically(const std::filesystem::path& target, const std::string& 
     unlink(temporary.c_str());
     const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
     if (file.number() < 0) fail_system(path, "written");
-    if (struct stat old{}; stat(target.c_str(), &old) == 0) fchmod(file.number(), old.st_mode);
+    if (struct stat old{}; stat(target.c_str(), &old) == 0) {
+        // Only root can give a file away, but any member can keep its group.
+        if (fchown(file.number(), old.st_uid, old.st_gid) != 0)
+            std::ignore = fchown(file.number(), -1, old.st_gid);
+        fchmod(file.number(), old.st_mode);
+    }
     errno = ENOSPC;  // what a short write means
     if (write(file.number(), text.data(), text.size()) == std::ssize(text) && fsync(file.number()) == 0 &&
         rename(temporary.c_str(), target.c_str()) == 0) {
@@ -58,6 +64,21 @@ void replace_atomically(const std::filesystem::path& target, const std::string& 
     unlink(temporary.c_str());
     errno = cause;
     fail_system(path, "written");
+}
+
+// Where the path leads, also through a link to a file that is yet to be made.
+std::filesystem::path target_of(const std::string& path) {
+    namespace fs = std::filesystem;
+    std::error_code error, absent;
+    fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
+    constexpr int kMostLinks = 40;
+    for (int links = 1; !error && fs::is_symlink(target, absent); ++links) {
+        target = fs::weakly_canonical(target.parent_path() / fs::read_symlink(target, error), error);
+        if (links > kMostLinks) error = std::make_error_code(std::errc::too_many_symbolic_link_levels);
+    }
+    if (error == std::errc::not_enough_memory) throw std::bad_alloc();
+    if (error) fail_tuning_file(path, "cannot be written: " + error.message());
+    return target;
 }
 
 }  // namespace
@@ -81,11 +102,10 @@ std::string read_tuning_text(const std::string& path) {
 
 void update_tuning_text(const std::string& path,
                         const std::function<std::string(const std::string&)>& change) {
-    std::error_code error;
-    const std::filesystem::path target =
-        std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
-    if (error == std::errc::not_enough_memory) throw std::bad_alloc();
-    if (error) fail_tuning_file(path, "cannot be written: " + error.message());
+    const std::filesystem::path target = target_of(path);
+    // Replacing it would need only the folder's permission.
+    if (faccessat(AT_FDCWD, target.c_str(), W_OK, AT_EACCESS) != 0 && errno != ENOENT)
+        fail_system(path, "written");
     // The file itself is replaced, so the lock is on its folder.
     const Descriptor folder(target.parent_path(), O_RDONLY | O_DIRECTORY);
     if (folder.number() < 0) fail_system(path, "written");

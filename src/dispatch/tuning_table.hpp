@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <optional>
 
 #include "dispatch/tuning_file.hpp"
@@ -12,6 +13,9 @@ class TuningTable {
 public:
     // `path` is empty if the context has no file.
     TuningTable(std::string model, const std::string& path);
+    TuningTable(const TuningTable&) = delete;
+    TuningTable& operator=(const TuningTable&) = delete;
+    ~TuningTable();
 
     bool is_empty() const { return is_empty_.load(std::memory_order_relaxed); }
     const std::string& path() const { return path_; }
@@ -21,12 +25,24 @@ public:
 
     // Merges all but the built-in entries into a file.
     void save(const std::string& path) const;
+    // Saves to the context's file now, unless it did so within the last second: saving takes time in
+    // proportion to the whole file. Then a later call does it, or the table's end, or the process's.
+    void save_soon();
+    bool is_save_due() const {
+        return is_waiting_.load(std::memory_order_relaxed) && Clock::now() >= next_save_.load();
+    }
 
 private:
+    using Clock = std::chrono::steady_clock;
+
+    static void save_all_at_exit();
+
     std::string model_, path_;
     TunedKernels builtin_, loaded_;
     TunedKernels measured_;  // the only one that changes
     std::atomic<bool> is_empty_;
+    std::atomic<bool> is_waiting_{false};  // for the pause between saves to end
+    std::atomic<Clock::time_point> next_save_{};
 };
 
 }  // namespace bmm

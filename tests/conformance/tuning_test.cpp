@@ -3,10 +3,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <sstream>
+#include <thread>
 
 #include "harness/host.hpp"
 #include "harness/test.hpp"
@@ -205,6 +208,30 @@ TEST_CASE("a missing tuning file is empty, and a damaged one is refused by name 
     CHECK_INVALID(bmm_context_save_tuning(device.context(), nullptr), "path is null");
 }
 
+TEST_CASE("a syntax error is reported by its line, whatever ends the lines") {
+    const TuningFile file;
+    for (const char* end : {"\n", "\r\n", "\r"}) {
+        file.write(replaced("{\n\n  \"a \\\"  b\\\\\":\n\n   1,\n  }\n\n", "\n", end));
+        CHECK_FAILS(open_with(file.path()), BMM_ERROR_IO, "line 6: unexpected '}'");
+    }
+    file.write("{\"a\nb\": 1}");
+    CHECK_FAILS(open_with(file.path()), BMM_ERROR_IO, "line 1: ", "control character");
+}
+
+TEST_CASE("a save goes through a link, even to a file that is yet to be made") {
+    const TuningFile link, target;
+    std::filesystem::create_symlink(target.path(), link.path());
+    for (int round = 0; round < 2; ++round) {
+        CHECK_OK(bmm_context_save_tuning(Device("cpu").context(), link.path()));
+        CHECK(std::filesystem::is_symlink(link.path()));
+        CHECK(contains(target.read(), "format"));
+    }
+    const TuningFile circle;
+    std::filesystem::create_symlink("absent/../tuning.json", circle.path());
+    CHECK_FAILS(bmm_context_save_tuning(Device("cpu").context(), circle.path()), BMM_ERROR_IO,
+                "symbolic links");
+}
+
 TEST_CASE("a tuning file that repeats a name is refused, since a save would lose one of the two") {
     const TuningFile file;
     const Device device("cpu");
@@ -315,6 +342,84 @@ TEST_CASE("a tuning file survives a full disk, and a kill at any point of saving
     CHECK_OK(save());
     CHECK_EQ(file.read(), after);
     CHECK_EQ(file.files_in_folder(), 1);
+}
+
+TEST_CASE("a tuning file that is read-only is not replaced, though its folder can be written") {
+    namespace fs = std::filesystem;
+    const Device* cpu = cpu_under_test();
+    if (cpu == nullptr) return;
+    const TuningFile file;
+    const Device saver = knowing(*cpu, "new key");
+    file.write(format_1_for(*cpu));
+    fs::permissions(fs::path(file.path()).parent_path(), fs::perms::all);
+    const auto save_with_mode = [&](unsigned mode) {
+        fs::permissions(file.path(), static_cast<fs::perms>(mode));
+        return outcome_of(start_process([&] {
+            constexpr uid_t kNobody = 65534;
+            if (geteuid() == 0 && setuid(kNobody) != 0) return bmm_status{BMM_ERROR_INTERNAL};
+            return bmm_context_save_tuning(saver.context(), file.path());
+        }));
+    };
+    CHECK_EQ(save_with_mode(0444), W_EXITCODE(BMM_ERROR_IO, 0));
+    CHECK_EQ(file.read(), format_1_for(*cpu));
+    CHECK_EQ(save_with_mode(0666), 0);
+    CHECK(contains(file.read(), "new key"));
+}
+
+TEST_CASE("a tuning file of 16 million line ends, or of other JSON, is refused in little memory") {
+    if (cpu_under_test() == nullptr) return;
+    if (is_sanitized()) return skip("a sanitizer adds memory of its own");
+    if (!in_fresh_process()) return;
+    const TuningFile file;
+    {
+        std::ofstream stream(file.path());
+        for (int i = 0; i < 16'000; ++i) stream << std::string(1000, '\n');
+        stream << "x";
+    }
+    const int64_t before = peak_kilobytes();
+    CHECK_FAILS(open_with(file.path()), BMM_ERROR_IO, "line 16000001");
+    CHECK_LT(peak_kilobytes() - before, 32'000);
+    {
+        std::ofstream stream(file.path());
+        stream << R"({"other": [0)";
+        for (int i = 0; i < 1'000'000; ++i) stream << ",{}";
+        stream << "]}";
+    }
+    CHECK_FAILS(open_with(file.path()), BMM_ERROR_IO, "format");
+    CHECK_LT(peak_kilobytes() - before, 32'000);
+}
+
+TEST_CASE("autotuning saves at most once a second, and at release and at exit") {
+    using Clock = std::chrono::steady_clock;
+    if (cpu_under_test() == nullptr) return;
+    if (is_sanitized()) return skip("a sanitizer cannot follow threads through a fork");
+    if (!in_fresh_process()) return;
+    const TuningFile file;
+    std::optional<Device> device;
+    device.emplace("cpu", bmm_context_options{.tuning_file = file.path(), .threads = 1, .autotune = BMM_ON});
+    const auto tune = [&](int64_t k) { must(Product(*device, {.m = 2, .n = 2, .k = k}).call()); };
+    const auto is_saved = [&](int64_t k) { return contains(file.read(), "(2,2," + std::to_string(k) + ")"); };
+
+    const Clock::time_point start = Clock::now();
+    int64_t saves = 0;
+    for (int64_t k = 1; k <= 30; ++k) {
+        tune(k);
+        saves += is_saved(k) ? 1 : 0;
+    }
+    CHECK(is_saved(1));
+    CHECK_LE(saves, 1 + (Clock::now() - start) / std::chrono::seconds(1));
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    tune(1);
+    CHECK(is_saved(30));
+    CHECK_EQ(outcome_of(start_process([&]() -> bmm_status {
+                 tune(32);
+                 std::exit(0);
+             })),
+             0);
+    CHECK(is_saved(32));
+    tune(33);
+    device.reset();
+    CHECK(is_saved(33));
 }
 
 TEST_CASE("processes that save one tuning file at once lose no entry") {
