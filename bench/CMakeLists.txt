@@ -3,7 +3,8 @@
 find_package(CLI11 REQUIRED)
 
 add_library(bmm_bench_objects OBJECT
-    arguments.cpp checker.cpp main.cpp measure.cpp race.cpp report_json.cpp report_table.cpp workload.cpp
+    arguments.cpp build.cpp checker.cpp libbmm_call.cpp main.cpp measure.cpp race.cpp report_json.cpp report_table.cpp
+    result_file.cpp workload.cpp
     cpu/blas_peers.cpp cpu/ceilings.cpp cpu/cpu_platform.cpp cpu/libxsmm_peer.cpp cpu/peer_process.cpp)
 target_link_libraries(bmm_bench_objects
     PUBLIC bmm_bench_shapes Threads::Threads ${CMAKE_DL_LIBS}
@@ -17,7 +18,7 @@ endif()
 
 # Only the timed loops repay the optimiser's time, and the ceilings need it in every build type.
 set_source_files_properties(gpu/cublas_lt.cpp gpu/cublas_peer.cpp gpu/gpu_platform.cpp PROPERTIES COMPILE_OPTIONS -O1)
-set_source_files_properties(arguments.cpp main.cpp measure.cpp report_json.cpp report_table.cpp
+set_source_files_properties(arguments.cpp build.cpp main.cpp measure.cpp report_json.cpp report_table.cpp
                             PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(cpu/ceilings.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 

@@ -2,8 +2,38 @@
 #include "arguments.hpp"
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
+
+#include "variable.hpp"
 
 namespace bench {
+namespace {
+
+bool is_same_file(const std::string& first, const std::string& second) {
+    std::error_code absent;
+    const auto resolved = [&](const std::string& path) {
+        return std::filesystem::weakly_canonical(std::filesystem::absolute(path, absent), absent);
+    };
+    if (!std::filesystem::exists(first, absent)) return resolved(first) == resolved(second);
+    return std::filesystem::is_regular_file(first, absent) &&
+           std::filesystem::equivalent(first, second, absent);
+}
+
+void check_together(const Arguments& arguments) {
+    if (std::isnan(arguments.measure.seconds)) throw CLI::ValidationError("--seconds", "nan is not a time");
+    if (arguments.measure.tune && arguments.tuning_file.empty())
+        throw CLI::RequiresError("--tune", "--tuning-file or BMM_TUNING_FILE");
+    if (std::string prefix = arguments.peer_prefix; !prefix.empty()) {
+        if (const std::string fault = CLI::ExistingDirectory(prefix); !fault.empty())
+            throw CLI::ValidationError("BMM_PEERS", fault);
+    }
+    for (const std::string& input : {arguments.shapes_file, arguments.tuning_file, arguments.beside}) {
+        if (!input.empty() && is_same_file(input, arguments.json_file))
+            throw CLI::ValidationError("--json", "it would overwrite " + input + ", which this run reads");
+    }
+}
+
+}  // namespace
 
 std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
     Arguments arguments;
@@ -28,9 +58,10 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
     app.add_flag("--every-kernel", measure.every_kernel,
                  "Also find libbmm's best kernel by trial (the default on a GPU)");
     app.add_option("--peers", arguments.peer_prefix,
-                   "A prefix whose lib/ has the CPU peers; default: the system's")
-        ->envname("BMM_PEERS")
+                   "A prefix whose lib/ has the CPU peers; default: BMM_PEERS, else the system's")
         ->check(CLI::ExistingDirectory);
+    app.add_option("--beside", arguments.beside, "Also time this libbmm.so, such as an earlier release's")
+        ->check(CLI::ExistingFile);
     app.add_flag("--no-peers", arguments.no_peers, "Time libbmm alone");
     app.add_option("--seed", measure.seed, "Seed for random shapes and data")->capture_default_str();
     app.add_option("--random", arguments.random_shapes, "Random shapes in each CPU regime")
@@ -43,18 +74,20 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
     app.add_option("--cache-bytes", arguments.cache_bytes,
                    "The cache that GPU operands rotate past; default: L2")
         ->check(CLI::Range(int64_t{1}, int64_t{1} << 30));
-    app.add_option("-j,--json", arguments.json_file, "Also write the results to this file");
-    auto* tuning_file = app.add_option("--tuning-file", arguments.tuning_file, "Choose kernels by this file")
-                            ->envname("BMM_TUNING_FILE");
-    app.add_flag("--tune", measure.tune, "Tune each shape first, and add the choices to the tuning file")
-        ->needs(tuning_file);
+    app.add_option("-j,--json", arguments.json_file,
+                   "Also write the results to this file; - is standard output");
+    app.add_option("--tuning-file", arguments.tuning_file,
+                   "Choose kernels by this file; default: BMM_TUNING_FILE");
+    app.add_flag("--tune", measure.tune, "Tune each shape first, and add the choices to the tuning file");
     app.add_flag("-l,--list", arguments.list, "List devices, kernels and regimes instead of measuring");
     app.add_flag("-e,--explain", arguments.explain,
                  "Say why libbmm chooses each shape's kernel instead of measuring");
 
     try {
         app.parse(argc, argv);
-        if (std::isnan(measure.seconds)) throw CLI::ValidationError("--seconds", "nan is not a time");
+        if (arguments.tuning_file.empty()) arguments.tuning_file = variable("BMM_TUNING_FILE");
+        if (arguments.peer_prefix.empty()) arguments.peer_prefix = variable("BMM_PEERS");
+        check_together(arguments);
     } catch (const CLI::ParseError& error) {
         return app.exit(error) == 0 ? 0 : kExitUsage;
     }

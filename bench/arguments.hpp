@@ -17,7 +17,7 @@ struct Arguments {
     std::string shapes_file, json_file, tuning_file;
     std::string device = "auto";
     std::vector<int64_t> threads;
-    std::string peer_prefix;
+    std::string peer_prefix, beside;
     int64_t random_shapes = 16;
     int64_t cache_bytes = 0;
     bool no_peers = false, list = false, explain = false;

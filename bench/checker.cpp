@@ -49,6 +49,7 @@ double relative_tolerance(const Shape& shape, int64_t k) {
 
 Checker::Checker(Workload& workload) : workload_(workload) {
     const Layout& layout = workload.layout();
+    if (layout.shape.reads_c()) workload.reset_output();
     Draw draw(layout.c.elements);
     const int64_t count = layout.shape.k > 65536 ? 3 : 6;
     for (const int64_t index : pick(draw, layout.shape.products(), count)) {
@@ -81,8 +82,15 @@ void Checker::expect_product(int64_t index, const std::vector<int64_t>& rows,
         const double scale = per_column(workload_.scale_b(), column, 1);
         const double bias = per_column(workload_.bias(), column, 0);
         for (size_t i = 0; i < rows.size(); ++i) {
+            const int64_t offset = c.offset + rows[i] * c.row_stride + column;
             std::complex<double> sum = bias;
             double squares = bias * bias;
+            if (shape.reads_c()) {
+                const std::complex<double> old =
+                    read_line(stream, workload_.first().c.get(), offset, 1, 1)[0];
+                sum += shape.bias_c && shape.addend_c ? 2.0 * old : old;
+                squares += std::norm(old);
+            }
             for (int64_t step = 0; step < k; ++step) {
                 const std::complex<double> term = a_rows[i][step] * b_column[step] * scale;
                 sum += term;
@@ -92,8 +100,7 @@ void Checker::expect_product(int64_t index, const std::vector<int64_t>& rows,
             const double tolerance =
                 relative_tolerance(shape, k) * (std::sqrt(squares) + std::abs(sum)) + rounding;
             sum.real(std::clamp(sum.real(), shape.bias_relu ? 0 : -output.limit, output.limit));
-            expected_.push_back(
-                {index, rows[i], column, c.offset + rows[i] * c.row_stride + column, sum, tolerance});
+            expected_.push_back({index, rows[i], column, offset, sum, tolerance});
         }
     }
 }

@@ -15,12 +15,12 @@ struct Refusal : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-inline void check(bmm_status status) {
+inline void check(bmm_status status, const char* (*last_error)() = bmm_last_error) {
     if (status == BMM_OK) [[likely]] {
         return;
     }
-    if (status == BMM_ERROR_UNSUPPORTED) throw Refusal(bmm_last_error());
-    throw std::runtime_error(bmm_last_error());
+    if (status == BMM_ERROR_UNSUPPORTED) throw Refusal(last_error());
+    throw std::runtime_error(last_error());
 }
 
 template <auto kRelease>

@@ -6,8 +6,10 @@
 #include <set>
 
 #include "arguments.hpp"
+#include "libbmm_call.hpp"
 #include "report.hpp"
-#include "workload.hpp"
+#include "result_file.hpp"
+#include "shapes/text.hpp"
 
 namespace bench {
 namespace {
@@ -57,7 +59,7 @@ Regime given_shapes(const Arguments& arguments) {
         try {
             regime.cases.push_back(parse_case(text));
         } catch (const std::invalid_argument& error) {
-            throw std::invalid_argument(fmt::format("shape '{}': {}", text, error.what()));
+            throw std::invalid_argument(fmt::format("shape '{:.200}': {}", text, error.what()));
         }
     }
     return regime;
@@ -66,6 +68,7 @@ Regime given_shapes(const Arguments& arguments) {
 std::vector<Regime> choose_regimes(const Context& context, const Arguments& arguments) {
     const Regime given = given_shapes(arguments);
     std::vector<std::string> wanted = arguments.regimes;
+    for (std::string& name : wanted) name = lower_case(name);
     if (wanted.empty() && given.cases.empty()) wanted = {"core"};
 
     std::vector<Regime> chosen;
@@ -102,7 +105,7 @@ void explain(const Shape& shape, int64_t threads, const Arguments& arguments) {
     bmm_set_log_callback([](void*, bmm_log_level, const char* line) { std::printf("  %s\n", line); },
                          nullptr);
     check(bmm_set_log_level(BMM_LOG_DEBUG));
-    workload.libbmm_call(arguments.measure.kernel)();
+    libbmm_call(Build(workload.stream()), workload, arguments.measure.kernel)();
     check(bmm_set_log_level(BMM_LOG_OFF));
     check(bmm_stream_synchronize(workload.stream()));
     fmt::print("  kernel: {}\n", bmm_last_kernel());
@@ -110,21 +113,29 @@ void explain(const Shape& shape, int64_t threads, const Arguments& arguments) {
 
 // Adds a run, saving what there is after each regime so that an interrupted run leaves its results.
 void measure_regimes(const std::vector<Regime>& regimes, int64_t threads, const Arguments& arguments,
-                     std::vector<Run>& runs) {
+                     std::optional<ResultFile>& json, std::vector<Run>& runs) {
     const Context context = open_context(arguments.device, threads, arguments.tuning_file);
     MeasureOptions options = arguments.measure;
     options.every_kernel |= !is_cpu(context) && options.kernel.empty() && !options.tune;
     const auto save = [&] {
-        if (!arguments.json_file.empty()) write_json(arguments.json_file, runs, options);
+        if (json) json->write(to_json(runs, options), false);
         if (options.tune) check(bmm_context_save_tuning(context.get(), nullptr));
     };
+    const std::unique_ptr<Platform> platform = open_platform(context, arguments);
+    Builds builds{Build(platform->stream()), std::nullopt};
+    std::string beside;
+    if (!arguments.beside.empty()) {
+        beside = fmt::format("libbmm {} in {}",
+                             builds.beside.emplace(arguments.beside, platform->stream()).version_text(),
+                             arguments.beside);
+    }
     save();
 
-    const std::unique_ptr<Platform> platform = open_platform(context, arguments);
     runs.push_back({bmm_context_device(context.get()),
                     bmm_context_model(context.get()),
                     bmm_context_threads(context.get()),
                     platform->peers(),
+                    beside,
                     {},
                     {}});
     Run& run = runs.back();
@@ -137,7 +148,7 @@ void measure_regimes(const std::vector<Regime>& regimes, int64_t threads, const 
         run.regimes.push_back({&regime, {}});
         std::vector<Result>& results = run.regimes.back().results;
         for (const Case& measured : regime.cases) {
-            results.push_back(measure(*platform, measured, regime.against, options));
+            results.push_back(measure(*platform, builds, measured, regime.against, options));
             print_result(run, results.back(), options.every_kernel, ++done, total);
         }
         save();
@@ -170,16 +181,20 @@ void run(const Arguments& arguments) {
     if (!arguments.threads.empty() && !is_cpu(context)) {
         throw std::invalid_argument("--threads is for the CPU, but the device is a GPU: add --device cpu");
     }
+    std::optional<ResultFile> json;
+    if (!arguments.json_file.empty() && !arguments.explain) json.emplace(arguments.json_file);
     std::vector<Run> runs;
     for (const int64_t threads : thread_counts) {
         if (!arguments.explain) {
-            measure_regimes(regimes, threads, arguments, runs);
+            measure_regimes(regimes, threads, arguments, json, runs);
             continue;
         }
         for (const Regime& regime : regimes) {
             for (const Case& explained : regime.cases) explain(explained.shape, threads, arguments);
         }
     }
+    std::fflush(stdout);
+    if (json) json->write(to_json(runs, arguments.measure), true);
     if (!arguments.explain) check_outcome(runs);
 }
 

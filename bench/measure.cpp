@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "checker.hpp"
-#include "workload.hpp"
+#include "libbmm_call.hpp"
 
 namespace bench {
 namespace {
@@ -19,15 +19,16 @@ bool is_ours(const std::string& contestant) {
     return contestant == kLibbmm || contestant == kBestOwn || contestant == kBaseline;
 }
 
-Entry libbmm_entry(Platform& platform, Workload& workload, const char* contestant,
+Entry libbmm_entry(Platform& platform, const Build& build, Workload& workload, const char* contestant,
                    const std::string& kernel) {
-    return {contestant, kernel, [&platform, call = workload.libbmm_call(kernel)](Sample sample) {
+    return {contestant, kernel, [&platform, call = libbmm_call(build, workload, kernel)](Sample sample) {
                 return platform.time(sample, call);
             }};
 }
 
-// Runs each candidate once on poisoned output, and adds those that are right to `entries`.
-void qualify(Workload& workload, std::vector<Entry> candidates, std::vector<Entry>& entries, Result& result) {
+// Runs each candidate once on a reset output, and adds those that are right to `entries`.
+void qualify(const Builds& builds, Workload& workload, std::vector<Entry> candidates,
+             std::vector<Entry>& entries, Result& result) {
     const Checker checker(workload);
     bool written = true;
     for (Entry& entry : candidates) {
@@ -37,10 +38,11 @@ void qualify(Workload& workload, std::vector<Entry> candidates, std::vector<Entr
                                        entry.method, cause));
         };
         try {
-            if (std::exchange(written, true)) workload.poison();
+            if (std::exchange(written, true)) workload.reset_output();
             workload.rewind();
             entry.seconds = std::max(entry.time({}), 1e-9);
-            if (ours) entry.method = bmm_last_kernel();
+            if (ours) entry.method = builds.own.last_kernel();
+            if (builds.beside && entry.contestant == kBeside) entry.method = builds.beside->last_kernel();
             if (const auto fault = entry.contestant == kMover ? std::nullopt : checker.find_fault()) {
                 report(ours ? result.faults : result.notes, "wrong result: " + *fault);
             } else {
@@ -48,26 +50,33 @@ void qualify(Workload& workload, std::vector<Entry> candidates, std::vector<Entr
             }
         } catch (const Refusal& refusal) {
             written = !ours;
-            if (entry.contestant == kLibbmm) report(result.notes, refusal.what());
+            if (entry.contestant == kLibbmm || entry.contestant == kBeside)
+                report(result.notes, refusal.what());
         } catch (const std::runtime_error& error) {
             report(ours ? result.faults : result.notes, error.what());
         }
     }
 }
 
-std::vector<Entry> candidates(Platform& platform, Workload& workload, bool with_peers,
+std::vector<Entry> candidates(Platform& platform, const Builds& builds, Workload& workload, bool with_peers,
                               const MeasureOptions& options) {
-    std::vector<Entry> entries{libbmm_entry(platform, workload, kLibbmm, options.kernel)};
+    std::vector<Entry> entries{libbmm_entry(platform, builds.own, workload, kLibbmm, options.kernel)};
+    if (builds.beside)
+        entries.push_back(libbmm_entry(platform, *builds.beside, workload, kBeside, options.kernel));
     if (options.every_kernel) {
         for (const std::string& kernel : kernel_names(bmm_stream_context(platform.stream()))) {
             const bool hopeless =
                 kernel.starts_with("generic") && workload.layout().flops() > kMaxGenericFlops;
             if (hopeless || kernel.starts_with("cublas")) continue;
-            entries.push_back(libbmm_entry(platform, workload, kBestOwn, kernel));
+            entries.push_back(libbmm_entry(platform, builds.own, workload, kBestOwn, kernel));
         }
     }
+    // The peers and the mover know only packed operands and strided batches.
+    const Shape& shape = workload.layout().shape;
+    if (shape.one_buffer) return entries;
     for (Entry& entry : platform.peer_entries(workload)) {
-        if (with_peers || entry.contestant == kMover) entries.push_back(std::move(entry));
+        if ((with_peers && !shape.has_pointer_arrays()) || entry.contestant == kMover)
+            entries.push_back(std::move(entry));
     }
     return entries;
 }
@@ -80,30 +89,34 @@ void compare(Result& result, const std::string& against) {
     if (ours == result.timings.end()) return;
     if (result.ceiling_seconds > 0) result.share = result.ceiling_seconds / ours->second.seconds;
     for (const auto& [contestant, timing] : result.timings) {
-        if (against == kBestPeer ? is_ours(contestant) : contestant != against) continue;
         const double ratio = ours->second.gflops / timing.gflops;
+        if (contestant == kBeside) result.beside_ratio = ratio;
+        if (against == kBestPeer ? is_ours(contestant) || contestant == kBeside : contestant != against)
+            continue;
         result.ratio = std::min(result.ratio.value_or(ratio), ratio);
     }
 }
 
-void run(Platform& platform, const std::string& against, const MeasureOptions& options, Result& result) {
+void run(Platform& platform, const Builds& builds, const std::string& against, const MeasureOptions& options,
+         Result& result) {
     Workload workload(platform, result.measured.shape, options.seed);
     result.flops = workload.layout().flops();
     result.bytes = workload.layout().bytes();
     result.ceiling_seconds = platform.ceiling_seconds(workload.layout());
-    if (options.tune && !workload.tune())
-        result.notes.emplace_back("ragged and grouped shapes are not tuned");
+    if (options.tune && !tune(builds.own, workload))
+        result.notes.emplace_back("ragged shapes and pointer arrays are not tuned");
 
     std::vector<Entry> entries;
-    qualify(workload, candidates(platform, workload, against != kBaseline, options), entries, result);
+    qualify(builds, workload, candidates(platform, builds, workload, against != kBaseline, options), entries,
+            result);
     if (entries.empty() || entries.front().contestant != kLibbmm) return;
     std::optional<Workload> baseline;
     double baseline_flops = 0;
     if (result.measured.baseline) {
         Workload& other = baseline.emplace(platform, *result.measured.baseline, options.seed);
         baseline_flops = other.layout().flops();
-        if (options.tune) other.tune();
-        qualify(other, {libbmm_entry(platform, other, kBaseline, "")}, entries, result);
+        if (options.tune) tune(builds.own, other);
+        qualify(builds, other, {libbmm_entry(platform, builds.own, other, kBaseline, "")}, entries, result);
     }
 
     race(entries, options.seconds, platform.max_calls());
@@ -119,12 +132,12 @@ void run(Platform& platform, const std::string& against, const MeasureOptions& o
 
 }  // namespace
 
-Result measure(Platform& platform, const Case& measured, const std::string& against,
+Result measure(Platform& platform, const Builds& builds, const Case& measured, const std::string& against,
                const MeasureOptions& options) {
     Result result;
     result.measured = measured;
     try {
-        run(platform, against, options, result);
+        run(platform, builds, against, options, result);
     } catch (const Refusal& refusal) {
         result.notes.emplace_back(refusal.what());
     } catch (const std::runtime_error& error) {

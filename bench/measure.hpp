@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "build.hpp"
 #include "platform.hpp"
 #include "shapes/regimes.hpp"
 
@@ -14,6 +15,13 @@ namespace bench {
 inline constexpr const char* kLibbmm = "libbmm";
 // The fastest of libbmm's kernels, cuBLAS aside, when each is forced in turn.
 inline constexpr const char* kBestOwn = "best own";
+// Another build of libbmm. It counts as no peer.
+inline constexpr const char* kBeside = "beside";
+
+struct Builds {
+    Build own;
+    std::optional<Build> beside;
+};
 
 struct MeasureOptions {
     std::string kernel;
@@ -35,13 +43,14 @@ struct Result {
     std::map<std::string, Timing> timings;  // each contestant's best; without libbmm if it did not run
     std::vector<std::pair<std::string, Timing>> methods;  // all that raced
     double ceiling_seconds = 0;
-    std::optional<double> ratio;      // libbmm's speed over what the regime is against
-    std::optional<double> share;      // and over the ceiling
-    std::vector<std::string> notes;   // what was skipped, and why
-    std::vector<std::string> faults;  // libbmm's failures and wrong results
+    std::optional<double> ratio;         // libbmm's speed over what the regime is against
+    std::optional<double> share;         // and over the ceiling
+    std::optional<double> beside_ratio;  // and over the other build's
+    std::vector<std::string> notes;      // what was skipped, and why
+    std::vector<std::string> faults;     // libbmm's failures and wrong results
 };
 
-Result measure(Platform& platform, const Case& measured, const std::string& against,
+Result measure(Platform& platform, const Builds& builds, const Case& measured, const std::string& against,
                const MeasureOptions& options);
 
 }  // namespace bench

@@ -56,9 +56,11 @@ void race(std::vector<Entry>& entries, double seconds, int64_t max_calls) {
     for (int64_t round = 0;; ++round) {
         const double fastest = std::ranges::min_element(entries, {}, &Entry::seconds)->seconds;
         if (is_finished(round, fastest, seconds)) return;
-        // Whoever goes first meets a cold core, so they take turns at that too.
+        // Whoever goes first meets a cold core, and each meets the caches that the one before it left. So the
+        // start moves on, and every other pair of rounds runs backwards.
+        const size_t step = round / kCpusInTurn % 2 == 0 ? 1 : entries.size() - 1;
         for (size_t place = 0; place < entries.size(); ++place) {
-            Entry& entry = entries[(place + round) % entries.size()];
+            Entry& entry = entries[(place * step + round) % entries.size()];
             if (entry.seconds > tolerated_lag(round, entry.seconds) * best_of(entries, entry.contestant))
                 continue;
             if (round >= 2 && entry.seconds > std::max(kLongCall, 3 * fastest)) continue;

@@ -19,13 +19,14 @@ struct Run {
     std::string device, model;
     int64_t threads = 1;
     std::vector<PeerStatus> peers;
+    std::string beside;  // the other build, if there is one
     std::vector<Figure> figures;
     std::vector<RegimeResults> regimes;
 };
 
 // Geometric means over the shapes that have each figure.
 struct Summary {
-    std::optional<double> ratio, own_ratio, share;
+    std::optional<double> ratio, own_ratio, beside_ratio, share;
     std::optional<double> worst_ratio;
     std::optional<bool> met;  // whether the ratios reach the regime's target and floor
 };
@@ -37,7 +38,6 @@ void print_regime_heading(const Run& run, const Regime& regime, bool every_kerne
 void print_result(const Run& run, const Result& result, bool every_kernel, size_t number, size_t total);
 void print_summary(const Run& run);
 
-// Replaces the file in one step.
-void write_json(const std::string& path, const std::vector<Run>& runs, const MeasureOptions& options);
+std::string to_json(const std::vector<Run>& runs, const MeasureOptions& options);
 
 }  // namespace bench

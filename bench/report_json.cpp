@@ -1,8 +1,5 @@
 // Writes results as JSON; docs/benchmark.md describes the fields.
-#include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <system_error>
 
 #include "report.hpp"
 #include "shapes/element.hpp"
@@ -42,6 +39,7 @@ Json describe(const Result& result) {
             {"methods", methods},
             {"ceiling_seconds", result.ceiling_seconds},
             {"ratio", or_null(result.ratio)},
+            {"beside_ratio", or_null(result.beside_ratio)},
             {"share", or_null(result.share)},
             {"notes", result.notes},
             {"faults", result.faults}};
@@ -56,6 +54,7 @@ Json describe(const RegimeResults& results) {
             {"against", regime.against},
             {"ratio", or_null(summary.ratio)},
             {"own_ratio", or_null(summary.own_ratio)},
+            {"beside_ratio", or_null(summary.beside_ratio)},
             {"worst_ratio", or_null(summary.worst_ratio)},
             {"share", or_null(summary.share)},
             {"target", regime.target},
@@ -74,24 +73,20 @@ Json describe(const Run& run) {
         figures[figure.name] = {{"value", figure.value}, {"unit", figure.unit}};
     Json regimes = Json::array();
     for (const RegimeResults& regime : run.regimes) regimes.push_back(describe(regime));
-    return {{"device", run.device}, {"model", run.model}, {"threads", run.threads},
-            {"peers", peers},       {"figures", figures}, {"regimes", regimes}};
+    return {{"device", run.device},   {"model", run.model},
+            {"threads", run.threads}, {"beside", run.beside.empty() ? Json() : Json(run.beside)},
+            {"peers", peers},         {"figures", figures},
+            {"regimes", regimes}};
 }
 
 }  // namespace
 
-void write_json(const std::string& path, const std::vector<Run>& runs, const MeasureOptions& options) {
+std::string to_json(const std::vector<Run>& runs, const MeasureOptions& options) {
     Json document{{"format", 1},           {"libbmm", bmm_version()},
                   {"seed", options.seed},  {"seconds", options.seconds},
                   {"tuned", options.tune}, {"runs", Json::array()}};
     for (const Run& run : runs) document["runs"].push_back(describe(run));
-
-    const std::string partial = path + ".partial";
-    std::ofstream file(partial);
-    file << document.dump(1, ' ', false, Json::error_handler_t::replace) << '\n';
-    file.close();
-    if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + path);
-    std::filesystem::rename(partial, path);
+    return document.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
 }  // namespace bench

@@ -21,6 +21,11 @@ std::string ratio_text(std::optional<double> ratio) {
     return ratio ? fmt::format("{:.2f}x", *ratio) : "-";
 }
 
+// Builds differ by little.
+std::string fine_ratio_text(std::optional<double> ratio) {
+    return ratio ? fmt::format("{:.3f}x", *ratio) : "-";
+}
+
 std::string share_text(std::optional<double> share) {
     return share ? fmt::format("{:.0f}%", 100 * *share) : "-";
 }
@@ -52,16 +57,22 @@ std::string run_title(const Run& run) {
 }  // namespace
 
 Summary summarise(const RegimeResults& regime) {
-    std::vector<double> ratios, own_ratios, shares;
+    std::vector<double> ratios, own_ratios, beside_ratios, shares;
     for (const Result& result : regime.results) {
         if (result.share) shares.push_back(*result.share);
+        if (result.beside_ratio) beside_ratios.push_back(*result.beside_ratio);
         if (!result.ratio) continue;
         ratios.push_back(*result.ratio);
         if (const auto own = result.timings.find(kBestOwn); own != result.timings.end()) {
             own_ratios.push_back(*result.ratio * own->second.gflops / result.timings.at(kLibbmm).gflops);
         }
     }
-    Summary summary{geometric_mean(ratios), geometric_mean(own_ratios), geometric_mean(shares), {}, {}};
+    Summary summary{geometric_mean(ratios),
+                    geometric_mean(own_ratios),
+                    geometric_mean(beside_ratios),
+                    geometric_mean(shares),
+                    {},
+                    {}};
     if (!summary.ratio) return summary;
     const double worst = std::ranges::min(ratios);
     summary.worst_ratio = worst;
@@ -78,6 +89,7 @@ void print_heading(const Run& run) {
     for (const PeerStatus& peer : run.peers) {
         fmt::print("  {}: {}{}\n", peer.name, peer.present ? "" : "absent: ", peer.detail);
     }
+    if (!run.beside.empty()) fmt::print("  {}: {}\n", kBeside, run.beside);
     for (const Figure& figure : run.figures)
         fmt::print("  {}: {:.1f} {}\n", figure.name, figure.value, figure.unit);
 }
@@ -110,6 +122,12 @@ void print_result(const Run& run, const Result& result, bool every_kernel, size_
                        ratio_text(ours->gflops / baseline->gflops), to_string(*result.measured.baseline),
                        baseline->gflops, baseline->method);
         }
+        if (const Timing* other = find(kBeside)) {
+            const double more = ours->seconds - other->seconds;
+            fmt::print("\n{:9}   {} the speed of the build beside it ({}, {}): {} {} a call", "",
+                       fine_ratio_text(result.beside_ratio), time_text(other->seconds), other->method,
+                       time_text(std::abs(more)), more < 0 ? "less" : "more");
+        }
     } else {
         fmt::print(" {}", result.faults.empty() ? "skipped" : "failed");
     }
@@ -120,10 +138,10 @@ void print_result(const Run& run, const Result& result, bool every_kernel, size_
 }
 
 void print_summary(const Run& run) {
-    constexpr const char* kRow = "{:<12} {:>7}  {:<10} {:>7} {:>7} {:>8} {:>7} {:>7} {:>7} {:>7}  {}\n";
+    constexpr const char* kRow = "{:<14} {:>7}  {:<10} {:>7} {:>7} {:>8} {:>7} {:>7} {:>7} {:>7} {:>7}  {}\n";
     fmt::print("\nGeometric means on {}\n", run_title(run));
     fmt::print(kRow, "regime", "shapes", "against", "ratio", "target", "best own", "worst", "floor",
-               "ceiling", "target", "");
+               "ceiling", "target", run.beside.empty() ? "" : kBeside, "");
     for (const RegimeResults& results : run.regimes) {
         const Regime& regime = *results.regime;
         const Summary summary = summarise(results);
@@ -134,6 +152,7 @@ void print_summary(const Run& run) {
                    ratio_text(summary.own_ratio), ratio_text(summary.worst_ratio),
                    ratio_text(if_set(regime.floor)), share_text(summary.share),
                    share_text(if_set(regime.share_target)),
+                   run.beside.empty() ? "" : fine_ratio_text(summary.beside_ratio),
                    !summary.met   ? ""
                    : *summary.met ? "met"
                                   : "missed");

@@ -25,7 +25,7 @@ public:
     template <typename Function>
     Function* get(const std::string& name) const {
         Function* function = find<Function>(name);
-        if (function == nullptr) throw Refusal("this version has no " + name);
+        if (function == nullptr) throw Refusal("it has no " + name);
         return function;
     }
 

@@ -1,8 +1,7 @@
-// A shape's operands on the device, and the libbmm call that multiplies them.
+// A shape's operands on the device.
 #pragma once
 
-#include <functional>
-#include <string>
+#include <utility>
 #include <vector>
 
 #include "blas_call.hpp"
@@ -16,7 +15,8 @@ namespace bench {
 struct Operands {
     Tensor a, b, c;
     void *a_data = nullptr, *b_data = nullptr, *c_data = nullptr;
-    Tensor pointer_table;  // on the device, once asked for: A's matrices, then B's, then C's
+    Tensor pointer_table;             // on the device, once asked for: A's matrices, then B's, then C's
+    void* const* pointers = nullptr;  // its data
 };
 
 struct PointerArrays {
@@ -33,34 +33,28 @@ public:
     bmm_stream* stream() const { return stream_; }
     const bmm_tensor* bias() const { return bias_.get(); }
     const bmm_tensor* scale_b() const { return scale_b_.get(); }
+    const bmm_tensor* row_offsets() const { return row_offsets_.get(); }
 
+    const std::vector<Operands>& copies() const { return copies_; }
     Operands& first() { return copies_.front(); }
-    Operands& next() {
-        Operands& operands = copies_[turn_];
-        turn_ = turn_ + 1 == copies_.size() ? 0 : turn_ + 1;
-        return operands;
-    }
+    // Which copy this call takes.
+    size_t next_turn() { return std::exchange(turn_, turn_ + 1 == copies_.size() ? 0 : turn_ + 1); }
+    Operands& next() { return copies_[next_turn()]; }
     // Makes the next call use the first set.
     void rewind() { turn_ = 0; }
-    // Fills the first output with a value that no product gives.
-    void poison();
+    // Fills the first output with a value that no product gives or, if the product reads it, with the same
+    // random values each time.
+    void reset_output();
 
     // Uploads every copy's pointer arrays; `pointer_arrays` needs it.
     void prepare_pointer_arrays();
-    PointerArrays pointer_arrays(const Operands& operands) const;
-
-    // The call that a user would write. `kernel` forces one, unless it is empty.
-    std::function<void()> libbmm_call(const std::string& kernel);
-    // False for the ragged and grouped shapes, which bmm_matmul_tune cannot describe.
-    bool tune();
+    PointerArrays pointer_arrays(const Operands& operands) const {
+        return {operands.pointers, operands.pointers + products_, operands.pointers + 2 * products_};
+    }
 
 private:
-    bmm_matmul_options options(const std::string& kernel) const;
-    template <typename T>
-    std::function<void()> blas_form(auto single, auto batched);
-    std::function<void()> grouped_form(const std::string& kernel);
-
     Layout layout_;
+    int64_t products_;
     bmm_stream* stream_;
     std::vector<Operands> copies_;
     size_t turn_ = 0;

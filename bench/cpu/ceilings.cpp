@@ -1,6 +1,7 @@
 // What no product can beat on this CPU: bare multiply-adds, and merely reading A and B and writing C.
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 
 #include "cpu/peer.hpp"
 
@@ -93,13 +94,21 @@ struct Loops {
 [[gnu::target("avx2,fma")]] void move_avx2(const Job& job, int64_t begin, int64_t end) {
     move<32>(job, begin, end);
 }
+
+// g++ 12's __builtin_cpu_supports knows only Intel's and AMD's processors; the kernel knows them all.
+bool processor_has(const std::string& flag) {
+    std::ifstream info("/proc/cpuinfo");
+    for (std::string line; std::getline(info, line);) {
+        if (line.starts_with("flags")) return (line + ' ').find(' ' + flag + ' ') != std::string::npos;
+    }
+    return false;
+}
 #endif
 
 Loops widest_loops() {
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512f")) return {"AVX-512", multiply_add_avx512, move_avx512};
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return {"AVX2", multiply_add_avx2, move_avx2};
+    if (processor_has("avx512f")) return {"AVX-512", multiply_add_avx512, move_avx512};
+    if (processor_has("avx2") && processor_has("fma")) return {"AVX2", multiply_add_avx2, move_avx2};
 #endif
     return {"128-bit vectors", multiply_add<16>, move<16>};
 }

@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <list>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "cpu/peer_process.hpp"
@@ -111,6 +113,8 @@ public:
     int64_t max_calls() override { return 1'000'000; }
 
     double time(Sample sample, const std::function<void()>& call) override {
+        // Until the workers of the build that ran last have stopped spinning.
+        if (threads_ > 1) std::this_thread::sleep_for(std::chrono::microseconds(200));
         return time_on_host(sample, threads_, call);
     }
 

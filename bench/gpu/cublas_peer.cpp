@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <cstdlib>
 #include <cstring>
 
 #include "shapes/element.hpp"
+#include "variable.hpp"
 
 namespace bench {
 namespace {
@@ -59,8 +59,8 @@ const char* gemv_name(const Shape& shape) {
 
 // BMM_CUBLAS may give libbmm a path; turning libbmm's use of cuBLAS off leaves the peer on.
 std::string library_path() {
-    const char* setting = std::getenv("BMM_CUBLAS");
-    if (setting != nullptr && std::strchr(setting, '/') != nullptr) return setting;
+    std::string setting = variable("BMM_CUBLAS");
+    if (setting.find('/') != std::string::npos) return setting;
     return fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR);
 }
 

@@ -8,6 +8,7 @@
 
 #include "gpu/bare_launch.hpp"
 #include "gpu/cublas_peer.hpp"
+#include "libbmm_call.hpp"
 #include "platform.hpp"
 #include "shapes/element.hpp"
 
@@ -71,12 +72,13 @@ public:
 
     std::vector<Figure> figures() override {
         Workload workload(*this, parse_shape("4x8x8x8"), 1);
+        const Build build(stream());
         std::vector<Figure> figures{
             {"copy bandwidth", bandwidth_ * 1e-9, "GB/s"},
             {"nominal f32 peak", rates_.f32 * cycles_per_second_ * 1e-9, "GFLOP/s"},
             {"nominal f16 peak", rates_.half * cycles_per_second_ * 1e-9, "GFLOP/s"},
             host_time("a bare launch", [this] { check_cuda(launch_empty_kernel(native_stream())); }),
-            host_time("libbmm", workload.libbmm_call(""))};
+            host_time("libbmm", libbmm_call(build, workload, ""))};
         if (cublas_) figures.push_back(host_time("cuBLAS", cublas_->methods(workload).front().call));
         return figures;
     }

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 #include <stdexcept>
+#include <utility>
 
 namespace bench {
 namespace {
@@ -26,6 +27,17 @@ constexpr std::array<Element, 10> kElements{{
     {BMM_F8E4M3, "e4m3", 1, 0x1p-3, 0x1p-9, 448},
     {BMM_F8E5M2, "e5m2", 1, 0x1p-2, 0x1p-16, 57344},
 }};
+
+// Not "complex" or "fp8", which could each mean two types.
+constexpr std::pair<std::string_view, bmm_dtype> kOtherNames[] = {
+    {"fp32", BMM_F32},        {"float32", BMM_F32},     {"float", BMM_F32},
+    {"single", BMM_F32},      {"fp64", BMM_F64},        {"float64", BMM_F64},
+    {"double", BMM_F64},      {"fp16", BMM_F16},        {"float16", BMM_F16},
+    {"half", BMM_F16},        {"bfloat16", BMM_BF16},   {"int8", BMM_I8},
+    {"s8", BMM_I8},           {"int32", BMM_I32},       {"s32", BMM_I32},
+    {"complex64", BMM_C64},   {"complex128", BMM_C128}, {"f8e4m3", BMM_F8E4M3},
+    {"fp8-e4m3", BMM_F8E4M3}, {"e4m3fn", BMM_F8E4M3},   {"float8-e4m3fn", BMM_F8E4M3},
+    {"f8e5m2", BMM_F8E5M2},   {"fp8-e5m2", BMM_F8E5M2}, {"float8-e5m2", BMM_F8E5M2}};
 
 template <typename T>
 T load(const void* bytes) {
@@ -56,6 +68,9 @@ const Element& element(bmm_dtype dtype) {
 }
 
 std::optional<bmm_dtype> dtype_named(std::string_view name) {
+    for (const auto& [other_name, dtype] : kOtherNames) {
+        if (name == other_name) return dtype;
+    }
     const auto* found = std::ranges::find(kElements, name, &Element::name);
     return found == kElements.end() ? std::nullopt : std::optional(found->dtype);
 }

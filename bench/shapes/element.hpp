@@ -21,6 +21,7 @@ struct Element {
 };
 
 const Element& element(bmm_dtype dtype);
+// Also by other libraries' names, in lower case and with "-" for "_".
 std::optional<bmm_dtype> dtype_named(std::string_view name);
 std::complex<double> decode(bmm_dtype dtype, const void* bytes);
 

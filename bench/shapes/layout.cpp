@@ -1,6 +1,7 @@
 // Works out strides, and draws the sizes of ragged and grouped shapes.
 #include "shapes/layout.hpp"
 
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -57,6 +58,10 @@ std::vector<int64_t> draw_row_offsets(const Shape& shape) {
 
 }  // namespace
 
+double OperandLayout::count() const {
+    return std::accumulate(extents.begin(), extents.end(), 1.0, std::multiplies());
+}
+
 Layout::Layout(Shape described) : shape(std::move(described)) {
     if (shape.grouped) {
         lay_out_grouped();
@@ -75,6 +80,26 @@ void Layout::lay_out_dense() {
         c.strides.end()[-3] = shape.n;
         c.strides.end()[-2] = shape.n * shape.batch.back();
     }
+    if (shape.one_buffer) interleave_rows();
+}
+
+// A line of the buffer holds a stored row of A, then one of B, then one of C.
+void Layout::interleave_rows() {
+    const int64_t a_width = shape.trans_a ? shape.m : shape.k, b_width = shape.trans_b ? shape.k : shape.n;
+    const int64_t line = a_width + b_width + shape.n;
+    const int64_t lines =
+        std::max({shape.trans_a ? shape.k : shape.m, shape.trans_b ? shape.n : shape.k, shape.m});
+    const auto place = [&](OperandLayout& operand, bool transposed, int64_t start) {
+        operand.strides.end()[transposed ? -1 : -2] = line;
+        int64_t stride = lines * line;
+        for (size_t axis = shape.batch.size(); axis-- > 0; stride *= shape.batch[axis])
+            operand.strides[axis] = stride;
+        operand.start = start;
+        operand.elements = stride - start;
+    };
+    place(a, shape.trans_a, 0);
+    place(b, shape.trans_b, a_width);
+    place(c, false, a_width + b_width);
 }
 
 void Layout::lay_out_ragged() {
@@ -119,7 +144,7 @@ Product Layout::product(int64_t index) const {
 }
 
 double Layout::flops() const {
-    double terms = groups_.empty() ? static_cast<double>(c.elements) * shape.k : 0;
+    double terms = groups_.empty() ? c.count() * shape.k : 0;
     for (const Product& group : groups_) terms += static_cast<double>(group.m * group.n) * group.k;
     return terms * (is_complex(shape.a_type) ? 8 : 2);
 }
@@ -127,7 +152,7 @@ double Layout::flops() const {
 double Layout::bytes() const {
     double total = 0;
     for (const OperandLayout* operand : {&a, &b, &c})
-        total += operand->elements * element(operand->dtype).bytes;
+        total += operand->count() * element(operand->dtype).bytes;
     return total;
 }
 

@@ -12,7 +12,11 @@ namespace bench {
 struct OperandLayout {
     bmm_dtype dtype = BMM_F32;
     std::vector<int64_t> extents, strides;
-    int64_t elements = 0;  // of storage
+    int64_t elements = 0;  // of storage, from its first element on
+    int64_t start = 0;     // of that element, in a buffer that the operands share
+
+    // Its own elements, each counted once.
+    double count() const;
 };
 
 struct MatrixLayout {
@@ -41,6 +45,7 @@ public:
 
 private:
     void lay_out_dense();
+    void interleave_rows();
     void lay_out_ragged();
     void lay_out_grouped();
 

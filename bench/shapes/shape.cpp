@@ -5,22 +5,19 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <charconv>
-#include <cstring>
-#include <fstream>
 #include <functional>
-#include <iterator>
+#include <map>
 #include <numeric>
-#include <sstream>
-#include <stdexcept>
+#include <span>
 
 #include "shapes/element.hpp"
+#include "shapes/text.hpp"
 
 namespace bench {
 
 const char* const kShapeGrammar =
-    R"(A shape is [BATCHx...]MxNxK, then any of these words:
+    R"(A shape is [BATCHx...]MxNxK, then any of these words, in any order and letter case:
   f32 f64 f16 bf16 i8 e4m3 e5m2 c64 c128
                      the inputs' type (default f32); a=TYPE, b=TYPE and c=TYPE set one operand's
   NN NT TN TT        transposes of row-major A and B (default NN)
@@ -30,6 +27,10 @@ const char* const kShapeGrammar =
   tf32 tf32x3        the precision of f32 products
   invariant          batch-invariant mode
   bias-relu scale-b  a bias per column and ReLU; a scale per column of B
+  bias-c addend-c    an in-place residual: the bias, or the addend, is c itself
+  one-buffer         the rows of A, B and C take turns in one buffer
+  tensors            through bmm_matmul, even if a BLAS form could do it
+  pointers shuffled  pointer arrays, in the order of memory or in a random one
   ragged skewed      BATCH groups of M rows on average, of similar or of very unequal sizes
   grouped            BATCH products, with sizes drawn from 1 to M, N and K
 "SHAPE vs SHAPE" also compares libbmm's speed on the first with that on the second.)";
@@ -40,13 +41,19 @@ struct Flag {
     std::string_view word;
     bool Shape::* member;
 };
-constexpr std::array<Flag, 10> kFlags{{{"share-a", &Shape::share_a},
+constexpr std::array<Flag, 16> kFlags{{{"share-a", &Shape::share_a},
                                        {"share-b", &Shape::share_b},
                                        {"interleave-c", &Shape::interleave_c},
                                        {"misaligned", &Shape::misaligned},
                                        {"invariant", &Shape::invariant},
                                        {"bias-relu", &Shape::bias_relu},
                                        {"scale-b", &Shape::scale_b},
+                                       {"bias-c", &Shape::bias_c},
+                                       {"addend-c", &Shape::addend_c},
+                                       {"one-buffer", &Shape::one_buffer},
+                                       {"tensors", &Shape::tensors},
+                                       {"pointers", &Shape::pointers},
+                                       {"shuffled", &Shape::shuffled},
                                        {"ragged", &Shape::ragged},
                                        {"skewed", &Shape::skewed},
                                        {"grouped", &Shape::grouped}}};
@@ -56,31 +63,36 @@ constexpr int64_t kMaxSize = INT32_MAX;
 constexpr double kMaxElements = 0x1p40;
 constexpr int64_t kMaxGroups = 1 << 20;
 
-template <typename... Args>
-[[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
-    throw std::invalid_argument(fmt::format(format, std::forward<Args>(args)...));
-}
-
-std::vector<std::string> words_of(std::string_view text) {
-    std::istringstream stream{std::string(text)};
-    return {std::istream_iterator<std::string>(stream), {}};
+// Joins what spaces have parted in "16 x 32 x 8" and "b = i8", and makes the signs plain.
+std::vector<std::string> plain_words(std::string_view text) {
+    std::vector<std::string> words;
+    const auto is_joint = [](char letter) { return letter == 'x' || letter == 'X' || letter == '='; };
+    const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+    for (const std::string& word : words_of(replaced(replaced(text, "\u00D7", "x"), "*", "x"))) {
+        const char before = words.empty() ? ' ' : words.back().back();
+        const bool continues = before == '=' || word[0] == '=' || (is_digit(before) && is_joint(word[0])) ||
+                               (is_joint(before) && is_digit(word[0]));
+        (continues && !words.empty() ? words.back() : words.emplace_back()) += word;
+    }
+    return words;
 }
 
 void parse_sizes(std::string_view text, Shape& shape) {
     std::vector<int64_t> sizes;
     for (size_t start = 0; start <= text.size();) {
-        const size_t stop = std::min(text.find('x', start), text.size());
+        const size_t stop = std::min(text.find_first_of("xX", start), text.size());
         const std::string_view digits = text.substr(start, stop - start);
         int64_t size = 0;
         const auto parsed = std::from_chars(digits.begin(), digits.end(), size);
         if (parsed.ptr != digits.end() || size < 1 || size > kMaxSize) {
-            refuse("size '{}' in '{}' is not a whole number from 1 to {}", digits, text, kMaxSize);
+            refuse("size '{:.100}' in '{:.100}' is not a whole number from 1 to {}", digits, text, kMaxSize);
         }
         sizes.push_back(size);
         start = stop + 1;
     }
     if (sizes.size() < 3 || sizes.size() > BMM_MAX_RANK + 1) {
-        refuse("'{}' has {} sizes, but [BATCHx...]MxNxK has 3 to {}", text, sizes.size(), BMM_MAX_RANK + 1);
+        refuse("'{:.100}' has {} sizes, but [BATCHx...]MxNxK has 3 to {}", text, sizes.size(),
+               BMM_MAX_RANK + 1);
     }
     shape.batch.assign(sizes.begin(), sizes.end() - 3);
     shape.m = sizes.end()[-3];
@@ -88,7 +100,7 @@ void parse_sizes(std::string_view text, Shape& shape) {
     shape.k = sizes.end()[-1];
     const double products = std::accumulate(shape.batch.begin(), shape.batch.end(), 1.0, std::multiplies());
     if (products * std::max({shape.m * shape.k, shape.k * shape.n, shape.m * shape.n}) > kMaxElements) {
-        refuse("'{}' has an operand of more than 2^40 elements", text);
+        refuse("'{:.100}' has an operand of more than 2^40 elements", text);
     }
 }
 
@@ -97,36 +109,89 @@ bmm_dtype usual_output(const Shape& shape) {
     return is_fp8(shape.a_type) ? BMM_BF16 : shape.a_type;
 }
 
-// Leaves c_type at 0 unless the word names it.
-void apply_word(const std::string& word, Shape& shape) {
+// What the words say of each matter that has one answer. Their order makes no difference.
+class Settings {
+public:
+    void set(const std::string& matter, int32_t value, const std::string& word) {
+        const auto& [earlier_value, earlier_word] = said_.try_emplace(matter, value, word).first->second;
+        if (earlier_value != value) refuse("'{}' contradicts '{}'", word, earlier_word);
+    }
+    int32_t get(const std::string& matter, int32_t otherwise) const {
+        const auto found = said_.find(matter);
+        return found == said_.end() ? otherwise : found->second.first;
+    }
+
+private:
+    std::map<std::string, std::pair<int32_t, std::string>> said_;
+};
+
+void read_word(const std::string& typed, Shape& shape, Settings& settings) {
+    std::string word = lower_case(typed);
+    for (const char* dash : {"_", "\u2010", "\u2011", "\u2013"}) word = replaced(word, dash, "-");
     if (const auto* flag = std::ranges::find(kFlags, word, &Flag::word); flag != kFlags.end()) {
         shape.*flag->member = true;
-    } else if (word == "NN" || word == "NT" || word == "TN" || word == "TT") {
-        shape.trans_a = word[0] == 'T';
-        shape.trans_b = word[1] == 'T';
+    } else if (word == "nn" || word == "nt" || word == "tn" || word == "tt") {
+        settings.set("trans a", word[0] == 't', typed);
+        settings.set("trans b", word[1] == 't', typed);
     } else if (word == "tf32" || word == "tf32x3") {
-        shape.precision = word == "tf32" ? BMM_PRECISION_TF32 : BMM_PRECISION_TF32X3;
+        settings.set("precision", word == "tf32" ? BMM_PRECISION_TF32 : BMM_PRECISION_TF32X3, typed);
     } else if (const auto both = dtype_named(word)) {
-        shape.a_type = shape.b_type = *both;
+        settings.set("inputs", *both, typed);
     } else if (word.starts_with("a=") || word.starts_with("b=") || word.starts_with("c=")) {
         const auto dtype = dtype_named(word.substr(2));
-        if (!dtype) refuse("unknown type '{}' in '{}'", word.substr(2), word);
-        (word[0] == 'a' ? shape.a_type : word[0] == 'b' ? shape.b_type : shape.c_type) = *dtype;
+        if (!dtype) refuse("unknown type '{:.100}' in '{:.100}'", typed.substr(2), typed);
+        settings.set(word.substr(0, 1), *dtype, typed);
     } else {
-        refuse("unknown word '{}' (--help lists them)", word);
+        refuse("unknown word '{:.100}' (--help lists them)", typed);
     }
+}
+
+void apply(const Settings& settings, Shape& shape) {
+    shape.trans_a = settings.get("trans a", 0) != 0;
+    shape.trans_b = settings.get("trans b", 0) != 0;
+    shape.precision = settings.get("precision", BMM_PRECISION_DEFAULT);
+    shape.a_type = settings.get("a", settings.get("inputs", BMM_F32));
+    shape.b_type = settings.get("b", settings.get("inputs", BMM_F32));
+    shape.c_type = settings.get("c", usual_output(shape));
+}
+
+void check_one_buffer(const Shape& shape) {
+    if (shape.b_type != shape.a_type || shape.c_type != shape.a_type)
+        refuse("one-buffer needs one type for A, B and C");
+    const double side = std::max({shape.m, shape.n, shape.k});
+    if (side * side * shape.products() > kMaxElements)
+        refuse("one-buffer would need more than 2^40 elements");
 }
 
 void check_combination(const Shape& shape) {
     const bool rearranged = shape.share_a || shape.share_b || shape.interleave_c;
     if (rearranged && shape.batch.empty()) refuse("share-a, share-b and interleave-c need a batch");
+    if (shape.bias_c && shape.bias_relu) refuse("'bias-c' contradicts 'bias-relu'");
+    if (shape.has_pointer_arrays() && (shape.has_groups() || shape.reads_c() || shape.tensors))
+        refuse("pointers and shuffled take no ragged, skewed, grouped, bias-c, addend-c or tensors");
+    if (shape.one_buffer && (rearranged || shape.has_groups()))
+        refuse("one-buffer takes no share-a, share-b, interleave-c, ragged, skewed or grouped");
+    if (shape.one_buffer) check_one_buffer(shape);
     if (!shape.has_groups()) return;
     if (shape.batch.size() != 1 || shape.batch[0] > kMaxGroups) {
         refuse("ragged, skewed and grouped need one batch size, of at most {}", kMaxGroups);
     }
-    if (rearranged || (shape.grouped && (shape.is_ragged() || shape.has_epilogue()))) {
-        refuse("groups cannot be shared or interleaved, and grouped takes no ragged, skewed, bias or scale");
+    if (rearranged || (shape.grouped && (shape.is_ragged() || shape.has_epilogue() || shape.tensors))) {
+        refuse(
+            "groups cannot be shared or interleaved, and grouped takes no ragged, skewed, tensors, bias, "
+            "addend or scale");
     }
+}
+
+Shape shape_from(std::span<const std::string> words) {
+    if (words.empty()) refuse("a shape is missing");
+    Shape shape;
+    parse_sizes(words[0], shape);
+    Settings settings;
+    for (const std::string& word : words.subspan(1)) read_word(word, shape, settings);
+    apply(settings, shape);
+    check_combination(shape);
+    return shape;
 }
 
 }  // namespace
@@ -142,48 +207,15 @@ bool Shape::is_plain_blas() const {
 }
 
 Shape parse_shape(std::string_view text) {
-    const std::vector<std::string> words = words_of(text);
-    if (words.empty()) refuse("a shape is missing");
-    Shape shape;
-    shape.c_type = 0;
-    parse_sizes(words[0], shape);
-    for (size_t i = 1; i < words.size(); ++i) apply_word(words[i], shape);
-    if (shape.c_type == 0) shape.c_type = usual_output(shape);
-    check_combination(shape);
-    return shape;
+    return shape_from(plain_words(text));
 }
 
 Case parse_case(std::string_view text) {
-    const std::vector<std::string> words = words_of(text);
-    const auto versus = std::ranges::find(words, "vs");
-    Case parsed{parse_shape(fmt::to_string(fmt::join(words.begin(), versus, " "))), std::nullopt};
-    if (versus != words.end()) {
-        parsed.baseline = parse_shape(fmt::to_string(fmt::join(versus + 1, words.end(), " ")));
-    }
+    const std::vector<std::string> words = plain_words(text);
+    const auto versus = std::ranges::find(words, "vs", lower_case);
+    Case parsed{shape_from({words.begin(), versus}), std::nullopt};
+    if (versus != words.end()) parsed.baseline = shape_from({versus + 1, words.end()});
     return parsed;
-}
-
-std::vector<Case> read_cases(const std::string& path) {
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    std::ifstream file(path);
-    std::vector<Case> cases;
-    std::vector<std::string> faults;
-    std::string line;
-    for (int64_t number = 1; std::getline(file, line); ++number) {
-        if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-        line.resize(std::min(line.find('#'), line.size()));
-        if (words_of(line).empty()) continue;
-        try {
-            if (line.find('\0') != std::string::npos) refuse("the line is not UTF-8 text");
-            cases.push_back(parse_case(line));
-        } catch (const std::invalid_argument& fault) {
-            faults.push_back(fmt::format("{}:{}: {}", path, number, fault.what()));
-        }
-    }
-    if (!file.eof()) refuse("cannot read {}: {}", path, std::strerror(errno));
-    if (!faults.empty()) refuse("{}", fmt::join(faults, "\n"));
-    if (cases.empty()) refuse("{} holds no shapes", path);
-    return cases;
 }
 
 std::string to_string(const Shape& shape) {

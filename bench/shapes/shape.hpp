@@ -21,17 +21,24 @@ struct Shape {
     bool interleave_c = false;              // C is stored [..., m, last batch dimension, n]
     bool misaligned = false;                // each operand starts one element past an aligned address
     bool invariant = false;
-    bool bias_relu = false;  // a bias per column, then ReLU
-    bool scale_b = false;    // a scale per column of B
-    bool ragged = false;     // `batch` groups of about m rows, each with its own B
-    bool skewed = false;     // likewise, but a few groups have most of the rows
-    bool grouped = false;    // `batch` products with sizes drawn from 1 to m, n and k
+    bool bias_relu = false;                 // a bias per column, then ReLU
+    bool scale_b = false;                   // a scale per column of B
+    bool ragged = false;                    // `batch` groups of about m rows, each with its own B
+    bool skewed = false;                    // likewise, but a few groups have most of the rows
+    bool grouped = false;                   // `batch` products with sizes drawn from 1 to m, n and k
+    bool pointers = false;                  // the batch is given as pointer arrays, in the order of memory
+    bool shuffled = false;                  // likewise, in a random order
+    bool tensors = false;                   // through bmm_matmul, even if a BLAS form could do it
+    bool bias_c = false, addend_c = false;  // that operand is c itself
+    bool one_buffer = false;                // the stored rows of A, B and C take turns in one buffer
 
     int64_t products() const;
     bool is_ragged() const { return ragged || skewed; }
     bool has_groups() const { return is_ragged() || grouped; }
-    bool has_epilogue() const { return bias_relu || scale_b; }
-    // Whether one s, d, c or z strided-batched BLAS call can do it.
+    bool has_pointer_arrays() const { return pointers || shuffled; }
+    bool reads_c() const { return bias_c || addend_c; }
+    bool has_epilogue() const { return bias_relu || scale_b || reads_c(); }
+    // Whether one batched s, d, c or z BLAS call can do it.
     bool is_plain_blas() const;
 };
 
@@ -46,7 +53,7 @@ extern const char* const kShapeGrammar;
 // The parsers throw std::invalid_argument with the cause.
 Shape parse_shape(std::string_view text);
 Case parse_case(std::string_view text);
-// One case on each line; `#` starts a comment. The error lists every bad line as "path:number: cause".
+// One case on each line; `#` starts a comment. The error lists bad lines as "path:number: cause".
 std::vector<Case> read_cases(const std::string& path);
 
 std::string to_string(const Shape& shape);

@@ -7,20 +7,20 @@ target_include_directories(bmm_bench_faulty PRIVATE ${PROJECT_SOURCE_DIR}/includ
 target_compile_options(bmm_bench_faulty PRIVATE -Wno-unused-parameter)
 set_target_properties(bmm_bench_faulty PROPERTIES OUTPUT_NAME openblas SUFFIX .so.0 LIBRARY_OUTPUT_DIRECTORY faulty/lib)
 
-function(bmm_add_bench_test name class program)
+function(bmm_add_bench_test name class program library)
     add_test(NAME bench.${name} COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py ${class})
     set_tests_properties(bench.${name} PROPERTIES LABELS "bench;${name}" ENVIRONMENT
-        "BENCH=$<TARGET_FILE:${program}>;FAULTY_PREFIX=${CMAKE_CURRENT_BINARY_DIR}/faulty;${ARGN}")
+        "BENCH=$<TARGET_FILE:${program}>;LIBRARY=$<TARGET_FILE:${library}>;FAULTY_PREFIX=${CMAKE_CURRENT_BINARY_DIR}/faulty;${ARGN}")
     if(NOT Python3_FOUND)
         set_tests_properties(bench.${name} PROPERTIES DISABLED ON)
     endif()
 endfunction()
 
-bmm_add_bench_test(cpu OnCpu bmm-bench)
+bmm_add_bench_test(cpu OnCpu bmm-bench bmm)
 
 if(TARGET bmm_sim_cudart AND CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)(7.|8.|90)")
     # The simulator stands in for the shared runtime, so this copy links that one.
     add_executable(bmm-bench-sim)
     target_link_libraries(bmm-bench-sim PRIVATE bmm_bench_objects bmm::bmm CUDA::cudart)
-    bmm_add_bench_test(sim OnSimulator bmm-bench-sim LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
+    bmm_add_bench_test(sim OnSimulator bmm-bench-sim bmm_on_simulator LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim)
 endif()

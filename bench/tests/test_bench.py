@@ -1,10 +1,14 @@
-"""Tests of bmm-bench. CTest sets BENCH to the program, and FAULTY_PREFIX to where faulty.c was built."""
+"""Tests of bmm-bench.
+
+CTest sets BENCH to the program, LIBRARY to its libbmm, and FAULTY_PREFIX to where faulty.c was built.
+"""
 
 from __future__ import annotations
 
 import json
 import math
 import os
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -25,6 +29,15 @@ EVERY_KIND = [
     "2x9x33 f32 b=i8 NT bias-relu scale-b",
     "8x8x16 f32 NN tf32",
     "8x8x16 f32 NN tf32x3",
+    "2x9x8x7 f32 NN bias-c",
+    "2x9x8x7 c64 NT addend-c",
+    "2x9x8x7 i8 NT bias-c addend-c",
+    "2x3x9x8x7 f16 TN one-buffer",
+    "3x5x1x9 f32 NT one-buffer",
+    "4x4x4 f32 NN tensors",
+    "9x4x5x6 f32 NT one-buffer pointers",
+    "9x4x5x6 f64 TN shuffled",
+    "2x3x4x5x6 bf16 NN share-b bias-relu shuffled",
     "4x6x8x8 f32 TN ragged",
     "9x2x8x8 bf16 NN skewed",
     "12x9x9x9 f64 NT grouped",
@@ -69,6 +82,20 @@ class BenchTest(unittest.TestCase):
             self.assertIn("libbmm", shape["timings"], shape)
             self.assertEqual(shape["notes"] + shape["faults"], [], shape)
 
+    def check_beside(self) -> None:
+        shutil.copy(os.environ["LIBRARY"], self.folder / "libbmm.so.1")
+        (run,) = self.runs("--beside=libbmm.so.1", "--no-peers", *EVERY_KIND)
+        self.assertRegex(run["beside"], r"libbmm \d+\.\d+\.\d+ in libbmm.so.1")
+        (regime,) = run["regimes"]
+        for shape in regime["shapes"]:
+            ours, other = shape["timings"]["libbmm"], shape["timings"]["beside"]
+            self.assertEqual(shape["notes"] + shape["faults"], [], shape)
+            self.assertEqual(ours["method"], other["method"])
+            self.assertAlmostEqual(shape["beside_ratio"] * ours["seconds"] / other["seconds"], 1)
+            self.assertIsNone(shape["ratio"])
+        mean = math.prod(shape["beside_ratio"] for shape in regime["shapes"]) ** (1 / len(EVERY_KIND))
+        self.assertAlmostEqual(regime["beside_ratio"], mean)
+
     def check_tuning(self) -> None:
         tuned = self.shapes("--tune", "--tuning-file=tuning.json", "4x16x16x16")[0]
         (entries,) = json.loads((self.folder / "tuning.json").read_text())["devices"].values()
@@ -85,6 +112,96 @@ class OnCpu(BenchTest):
 
     def test_tuning_writes_the_kernel_that_then_runs(self) -> None:
         self.check_tuning()
+
+    def test_another_build_runs_every_kind_of_shape(self) -> None:
+        self.check_beside()
+
+    def test_each_build_runs_its_own_code(self) -> None:
+        shutil.copy(os.environ["LIBRARY"], self.folder / "libbmm.so.1")
+        faulty = f"{os.environ['FAULTY_PREFIX']}/lib/libopenblas.so.0"
+        broken_own = {"LD_PRELOAD": faulty, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        (run,) = self.runs("--beside=libbmm.so.1", "--no-peers", "4x4x4", seconds="0", status=1, **broken_own)
+        (shape,) = run["regimes"][0]["shapes"]
+        self.assertEqual((len(shape["faults"]), shape["notes"]), (1, []))
+        self.assertIn("no bmm_version", self.bench(f"--beside={faulty}", "4x4x4", status=2))
+
+    def test_the_bench_and_the_library_read_variables_alike(self) -> None:
+        for value in ("tuning.json\r", " tuning.json\r\n", '"tuning.json"'):
+            with self.subTest(value):
+                self.bench("--tune", "--seconds=0", "--no-peers", "9x9x9", BMM_TUNING_FILE=value)
+                self.assertEqual(os.listdir(self.folder), ["tuning.json"])
+                self.assertIn("tuning found it", self.bench("--explain", "9x9x9", BMM_TUNING_FILE=value))
+                (self.folder / "tuning.json").unlink()
+        (run,) = self.runs("4x4x4", BMM_PEERS=os.environ["FAULTY_PREFIX"] + "\r")
+        self.assertEqual(run["peers"]["OpenBLAS"]["detail"], "faulty")
+        self.assertIn("BMM_PEERS", self.bench("4x4x4", status=2, BMM_PEERS="absent"))
+
+    def test_json_is_written_through_links_and_keeps_its_file(self) -> None:
+        target, link = self.folder / "target", self.folder / "out.json"
+        for make_link in (os.symlink, os.link):
+            target.write_text("longer than the results" * 1000)
+            target.chmod(0o640)
+            make_link(target, link)
+            self.assertEqual(self.shapes("--no-peers", "2x3x4")[0]["k"], 4)
+            self.assertTrue(link.samefile(target))
+            self.assertEqual(target.stat().st_mode & 0o777, 0o640)
+            link.unlink()
+        target.unlink()
+        link.symlink_to(target)
+        self.shapes("--no-peers", "2x3x4")
+        self.assertTrue(link.is_symlink() and target.is_file())
+
+    def test_a_pipe_gets_one_document(self) -> None:
+        arguments = ("--seconds=0", "--no-peers", "--threads=1,2", "--regime=call", "2x3x4")
+        pipe = self.folder / "pipe"
+        os.mkfifo(pipe)
+        with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+            self.bench("--json=pipe", *arguments)
+            self.assertEqual([len(run["regimes"]) for run in json.load(reader)["runs"]], [2, 2])
+        self.assertTrue(pipe.is_fifo())
+        (self.folder / "stdout").symlink_to("/proc/self/fd/1")
+        for name in ("-", "stdout"):
+            command = [os.environ["BENCH"], *self.common, "--json", name, *arguments]
+            done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=True)
+            self.assertEqual(len(json.loads(done.stdout)["runs"]), 2)
+            self.assertIn("Geometric means", done.stderr)
+
+    def test_json_does_not_overwrite_an_input(self) -> None:
+        (self.folder / "input").write_text("2x3x4")
+        for option in ("--file", "--tuning-file"):
+            self.assertIn("would overwrite input", self.bench(f"{option}=input", "--json=./input", status=2))
+        self.assertEqual((self.folder / "input").read_text(), "2x3x4")
+        self.assertIn("would overwrite new", self.bench("--tuning-file=new", "--json=./new", status=2))
+
+    def test_shapes_are_read_as_people_type_them(self) -> None:
+        expected = {
+            "16x32x8 b=i8 f16": "16x32x8 f16 b=i8 NN",
+            "16x32x8 c=f32 a=bf16 f16": "16x32x8 bf16 b=f16 c=f32 NN",
+            "16X32X8 BF16 nt": "16x32x8 bf16 NT",
+            "16\u00d732\u00d78 fp16 B=int8": "16x32x8 f16 b=i8 NN",
+            "2 x 16 \u00d7 32* 8\u00a0float64 Share_B": "2x16x32x8 f64 NN share-b",
+            "16x32x8 b = float8_e4m3fn half f16 VS 2x2x2": "16x32x8 f16 b=e4m3 NN",
+            "16x32x8 TF32X3": "16x32x8 f32 NN tf32x3",
+        }
+        self.assertEqual([shape["shape"] for shape in self.shapes(*expected)], list(expected.values()))
+
+    def test_every_kind_of_line_end_ends_a_comment(self) -> None:
+        for end in ("\r", "\r\n", "\r\r\n", "\v", "\f", "\x85", "\u2028", "\u2029"):
+            with self.subTest(end):
+                (self.folder / "shapes").write_bytes(end.join(["1x2x3 # one", "# two", "4x5x6"]).encode())
+                self.assertEqual([shape["k"] for shape in self.shapes("--no-peers", "--file=shapes")], [3, 6])
+
+    def test_a_file_that_is_no_list_of_shapes_is_refused_briefly(self) -> None:
+        for content, expected in (
+            ("# note\n2x3x4\n".encode("utf-16"), "UTF-16"),
+            (b"word\n" * 100000, "shapes:20: size 'word'"),
+            (b"y" * 1000000, "shapes:1: size 'yyy"),
+            (b"2x3x4" + b"\n" * 2**20, "more than 1 MB"),
+        ):
+            (self.folder / "shapes").write_bytes(content)
+            printed = self.bench("--file=shapes", status=2)
+            self.assertIn(expected, printed)
+            self.assertLess(len(printed), 2000)
 
     def test_ratios_and_their_mean_follow_from_the_timings(self) -> None:
         runs = self.runs("--threads=1,2", "6x5x4x3", "6x9x1x7 f64 TN", "6x1x9x7 NT", seconds="0.001")
@@ -160,6 +277,13 @@ class OnCpu(BenchTest):
             "4x4x99999999999999999999": "size '99999999999999999999'",
             "2000000x2000000x1": "more than 2^40",
             "4x4x4 b=f8": "unknown type 'f8'",
+            "4x4x4 f16 bf16": "'bf16' contradicts 'f16'",
+            "4x4x4 b=i8 b=f16": "'b=f16' contradicts 'b=i8'",
+            "4x4x4 NT TN": "'TN' contradicts 'NT'",
+            "4x4x4 tf32 tf32x3": "'tf32x3' contradicts 'tf32'",
+            "4x4x4 8": "unknown word '8'",
+            "4x4x4 i8 one-buffer": "one type",
+            "4x4x4 pointers bias-c": "take no",
             "4x4x4 share-a": "need a batch",
             "2x2x4x4x4 ragged": "one batch size",
             "4x4x4 vs": "a shape is missing",
@@ -187,6 +311,9 @@ class OnSimulator(BenchTest):
 
     def test_tuning_writes_the_kernel_that_then_runs(self) -> None:
         self.check_tuning()
+
+    def test_another_build_runs_every_kind_of_shape(self) -> None:
+        self.check_beside()
 
     def test_a_race_rotates_operands_and_reports_host_time(self) -> None:
         (run,) = self.runs("2x4x4x4", seconds="0.001")
