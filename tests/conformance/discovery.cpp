@@ -41,9 +41,10 @@ bool is_worth_asking(const KernelProfile& kernel, const Case& spec) {
 void offer(const Device& device, const Case& spec, const Feature* feature,
            std::vector<KernelProfile*>& waiting) {
     Case changed = spec;
-    changed.placement = Placement::kScratch;
     Random random(1);
     if (feature != nullptr && !feature->apply(changed, random)) return;
+    // In scratch memory, the groups' outputs would all have one address.
+    if (changed.form != Form::kGrouped) changed.placement = Placement::kScratch;
     std::unique_ptr<Product> product;
     std::erase_if(waiting, [&](KernelProfile* kernel) {
         if (!is_worth_asking(*kernel, spec)) return false;

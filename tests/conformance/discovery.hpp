@@ -1,4 +1,5 @@
-// Finds out what each kernel accepts by forcing it, so that the suite keeps no list of kernels.
+// Finds out what each kernel accepts by forcing it, so that the suite keeps no list of their types and
+// shapes.
 #pragma once
 
 #include "harness/features.hpp"

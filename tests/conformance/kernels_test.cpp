@@ -2,10 +2,12 @@
 // the kernel takes one; a refusal must be BMM_ERROR_UNSUPPORTED, and must write nothing.
 #include <algorithm>
 #include <cstdio>
+#include <map>
 #include <set>
 
 #include "discovery.hpp"
 #include "harness/test.hpp"
+#include "refusals.hpp"
 
 namespace conformance {
 namespace {
@@ -59,9 +61,13 @@ public:
         run_types();
         run_sizes();
         run_many_tiles();
-        if (!device_.is_simulated()) run_large_sizes();
         run_features();
         run_repeats();
+    }
+
+    void run_large() {
+        find_regimes();
+        run_large_sizes();
     }
 
     // Tails in every dimension, in memory that ends where the operands do.
@@ -77,10 +83,9 @@ public:
     }
 
     int cases() const { return cases_; }
-    const std::set<std::string>& refused_features() const { return refused_features_; }
 
 private:
-    static constexpr int kMostFailures = 3;
+    static constexpr int kMostFailures = 3, kRefusalsExamined = 3, kMostTries = 36;
 
     struct Base {
         Regime regime;
@@ -114,7 +119,7 @@ private:
         const Product product(device_, completed(wanted, placement));
         const bmm_status status = product.call();
         if (status == BMM_ERROR_UNSUPPORTED) {
-            if (++refusals_ <= 3) CHECK(product.is_untouched());
+            if (++refusals_ <= kRefusalsExamined) CHECK(product.is_untouched());
             return false;
         }
         // With nothing to multiply, any kernel may apply the epilogue.
@@ -188,7 +193,8 @@ private:
         }
     }
 
-    void run_size(Regime regime, Size size, Padding padding, const Shape& batch) {
+    // Returns whether the kernel took it in some operand order.
+    bool run_size(Regime regime, Size size, Padding padding, const Shape& batch) {
         const std::vector<Case> bases = bases_in(regime);
         for (size_t tried = 0; tried < std::min<size_t>(bases.size(), 4); ++tried) {
             Case spec = bases[next_base_++ % bases.size()];
@@ -197,8 +203,9 @@ private:
             spec.batch = batch;
             if (random_.one_in(2)) spec.alpha = -1.5, spec.beta = 2;
             if (random_.one_in(4)) spec = as_column_major(spec);
-            if (attempt_in_any_types(spec)) return;
+            if (attempt_in_any_types(spec)) return true;
         }
+        return false;
     }
 
     // The same product with the roles of A and B exchanged, which the library exchanges back.
@@ -231,12 +238,15 @@ private:
     void run_many_tiles() {
         for (const Regime regime : own_regimes()) {
             const Case base = bases_in(regime).back();
-            const Size size =
-                has_tile() ? Size{tile_.m - 8, tile_.n + 16, 2 * tile_.k} : Size{base.m, base.n, base.k};
+            const Size own{base.m, base.n, base.k},
+                size = has_tile() ? Size{tile_.m - 8, tile_.n + 16, 2 * tile_.k} : own;
             const int64_t count = regime == Regime::kTiny && !has_tile()
                                       ? device_.scaled(4099, 4099 / (size.m * size.m)) + 9
                                       : (device_.is_gpu() ? device_.scaled(301, 7) : 7);
-            run_size(regime, size, Padding::kNone, {count});
+            bool taken = run_size(regime, size, Padding::kNone, {count});
+            for (int tried = 0; tried < kMostTries && !taken; ++tried)
+                taken = run_size(regime, own, Padding::kNone, {count});
+            CHECK_MESSAGE(taken, "it refuses many items");
         }
     }
 
@@ -300,9 +310,14 @@ private:
 
     void run_features() {
         for (const Feature& feature : features()) {
-            bool applies = false, taken = false;
-            for (int tried = 0; tried < 6 && !taken; ++tried) {
-                Case spec = feature_base(tried);
+            // Each feature draws its own forms, so that its verdict does not depend on the others.
+            random_ = Random(std::hash<std::string>{}(kernel_.name + feature.name));
+            refusals_ = kRefusalsExamined - 1;
+            const bool should_refuse = is_meant_to_refuse(device_, kernel_.name, feature);
+            bool taken = false, refused = false;
+            for (int tried = 0; tried < (refused && should_refuse ? 6 : kMostTries); ++tried) {
+                if (taken && (refused || !should_refuse)) break;
+                Case spec = feature_base(tried % 6);
                 // Smaller, since splitting lengthens k.
                 if (has_tile() && feature.kind == Feature::Kind::kSumming)
                     resize(spec, {tile_.m - 3, tile_.n, spec.k});
@@ -312,27 +327,44 @@ private:
                 if (!feature.apply(spec, random_)) continue;
                 if (needed < feature.kind) spec = with_what_it_needs(spec);
                 if (tried < 2) add_companion(spec, feature);
-                applies = true;
-                taken = attempt_as_it_is(spec);
+                const bool is_accepted = attempt_as_it_is(spec);
+                // Any kernel takes a call whose companion leaves nothing to multiply.
+                if (spec.alpha != 0.0 || feature.kind == Feature::Kind::kScalars)
+                    (is_accepted ? taken : refused) = true;
             }
-            if (applies && !taken) refused_features_.insert(feature.name);
+            if ((!taken && !refused) || failures_ >= kMostFailures) continue;
+            CHECK_MESSAGE((should_refuse ? refused : taken), "against refusals.cpp, ", kernel_.name,
+                          std::string(taken ? " always takes \"" : " refuses \""), std::string(feature.name),
+                          "\"");
         }
     }
 
     // The same call gives the same bits; and in batch-invariant mode, so does the library's own choice.
     void run_repeats() {
         for (const bmm_switch invariant : {BMM_OFF, BMM_ON}) {
-            Case spec = completed(with_what_it_needs(bases_.front().spec), Placement::kGuarded);
-            spec.data = Data::kUniform;
-            spec.invariant = invariant;
-            if (has_tile()) spec.k = 3 * tile_.k + 48;
-            Product product(device_, spec);
-            if (product.call() != BMM_OK) continue;
-            const Bytes first = product.bits();
-            product.upload();
-            if (invariant == BMM_ON) product.force("");
-            CHECK_MESSAGE((check(product) == first), "the bits changed: ", describe(spec));
+            bool taken = false;
+            for (int tried = 0; tried < (invariant == BMM_ON ? 2 : kMostTries) && !taken; ++tried)
+                taken = repeats(invariant, has_tile() && tried == 0);
+            // run_features has checked which kernels may refuse that mode.
+            CHECK_MESSAGE((taken || invariant == BMM_ON), "it refuses a case that it took before");
         }
+    }
+
+    // Returns whether the kernel took the case.
+    bool repeats(bmm_switch invariant, bool has_longer_k) {
+        Case spec = completed(with_what_it_needs(bases_.front().spec), Placement::kGuarded);
+        spec.data = Data::kUniform;
+        spec.invariant = invariant;
+        if (has_longer_k) spec.k = 3 * tile_.k + 48;
+        Product product(device_, spec);
+        const bmm_status status = product.call();
+        if (status == BMM_ERROR_UNSUPPORTED) return false;
+        if (!check_outcome(product, status)) return true;
+        const Bytes first = product.bits();
+        product.upload();
+        if (invariant == BMM_ON) product.force("");
+        CHECK_MESSAGE((check(product) == first), "the bits changed: ", describe(spec));
+        return true;
     }
 
     const Device& device_;
@@ -341,7 +373,6 @@ private:
     Size tile_{};
     int64_t bound_ = 0;
     std::vector<Base> bases_;
-    std::set<std::string> refused_features_;
     size_t next_base_ = 0;
     int cases_ = 0, refusals_ = 0, failures_ = 0;
 };
@@ -358,15 +389,24 @@ std::vector<std::string> chosen_kernels(const Device& device) {
     return names;
 }
 
+// Discovery is slow, so the test cases share it.
+const std::vector<KernelProfile>& profiles_of(const Device& device) {
+    static std::map<std::pair<std::string, std::vector<std::string>>, std::vector<KernelProfile>> known;
+    const std::vector<std::string> names = chosen_kernels(device);
+    const auto [entry, is_new] = known.try_emplace({device.name(), names});
+    if (is_new) entry->second = discover(device, names);
+    return entry->second;
+}
+
 void sweep_device(const Device& device, void (Sweep::*run)(), std::set<std::string>& seen) {
-    int cases = 0, kernels = 0, skipped = 0;
-    for (const KernelProfile& kernel : discover(device, chosen_kernels(device))) {
+    int cases = 0, kernels = 0;
+    std::map<std::string, int> unavailable;  // by reason
+    for (const KernelProfile& kernel : profiles_of(device)) {
         INFO("device ", device.name(), ", kernel ", kernel.name);
         seen.insert(kernel.name);
         if (kernel.homes.empty()) {
             CHECK_MESSAGE(!kernel.unavailable.empty(), "it accepts nothing that the sweep offers");
-            skip(kernel.name + ": " + kernel.unavailable);
-            ++skipped;
+            ++unavailable[kernel.unavailable.substr(kernel.unavailable.rfind(':') + 1)];
             continue;
         }
         Sweep sweep(device, kernel);
@@ -374,19 +414,19 @@ void sweep_device(const Device& device, void (Sweep::*run)(), std::set<std::stri
         CHECK_GT(sweep.cases(), 0);
         cases += sweep.cases();
         ++kernels;
-        if (setting("BMM_TEST_KERNEL").empty()) continue;
-        std::string refused;
-        for (const std::string& feature : sweep.refused_features()) refused += "; " + feature;
-        std::printf("%s: %d cases%s%s\n", kernel.name.c_str(), sweep.cases(),
-                    refused.empty() ? "" : "; refused", refused.c_str());
     }
-    std::printf("%s (%s): %d kernels ran %d cases, and %d were skipped\n", device.name().c_str(),
-                bmm_context_model(device.context()), kernels, cases, skipped);
+    for (const auto& [reason, count] : unavailable) skip(std::to_string(count) + " kernels, since" + reason);
+    std::printf("%s (%s): %d kernels ran %d cases\n", device.name().c_str(),
+                bmm_context_model(device.context()), kernels, cases);
 }
 
 void sweep_devices(void (Sweep::*run)()) {
     std::set<std::string> seen;
     for (const Device& under_test : devices()) {
+        if (run == &Sweep::run_large && under_test.is_simulated()) {
+            skip("the simulator would take too long");
+            return;
+        }
         // Three threads divide no tile count evenly, and run on any number of cores.
         for (const Device& device : variants_of(under_test.name(), {.threads = 3}))
             sweep_device(device, run, seen);
@@ -399,6 +439,10 @@ void sweep_devices(void (Sweep::*run)()) {
 
 TEST_CASE("every kernel is right on all that it accepts" * doctest::test_suite("kernels")) {
     sweep_devices(&Sweep::run_all);
+}
+
+TEST_CASE("every kernel is right at large sizes" * doctest::test_suite("kernels")) {
+    sweep_devices(&Sweep::run_large);
 }
 
 TEST_CASE("every kernel stays inside its operands" * doctest::test_suite("smoke")) {

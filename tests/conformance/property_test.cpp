@@ -18,15 +18,26 @@ TEST_CASE("random combinations of options are right") {
 }
 
 TEST_CASE("a GPU is complete without cuBLAS") {
-    const Environment without("BMM_CUBLAS", "off");
+    // At the simulator's sizes, cuBLAS has to be asked for.
+    const Environment preferred("BMM_KERNEL", "cublas");
     FOR_EACH_DEVICE(under_test) {
         if (!under_test.is_gpu()) continue;
+        const Device with_cublas(under_test.name());
+        const Environment without("BMM_CUBLAS", "off");
         const Device device(under_test.name());
         for (const Types types :
              {all(BMM_F32), all(BMM_F64), all(BMM_F16), all(BMM_C64), Types{BMM_I8, BMM_I8, BMM_I32}}) {
             const int64_t size = device.scaled(768, 128);
-            check(device, {.types = types, .m = size, .n = size, .k = size, .data = Data::kExact});
-            CHECK_FALSE(contains(bmm_last_kernel(), "cublas"));
+            const Case spec{.types = types, .m = size, .n = size, .k = size, .data = Data::kExact};
+            check(device, spec);
+            CHECK_NE(bmm_last_kernel(), std::string("cublas"));
+            if (types.a == BMM_I8) continue;  // which cuBLAS is never given
+            check(with_cublas, spec);
+            if (device.is_simulated()) {
+                CHECK_EQ(bmm_last_kernel(), std::string("cublas"));
+            } else if (bmm_last_kernel() != std::string("cublas")) {
+                skip("cuBLAS does not take this product even when it is on");
+            }
         }
         CHECK_UNSUPPORTED(Product(device, {.m = 64, .n = 64, .k = 64, .kernel = "cublas"}).call(), "cuBLAS");
         return;

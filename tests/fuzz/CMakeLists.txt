@@ -15,8 +15,8 @@ function(bmm_add_fuzzer name)
     target_compile_options(fuzz_${name} PRIVATE -fno-sanitize=fuzzer-no-link,undefined)
 endfunction()
 
-bmm_add_fuzzer(calls calls/blas.cpp calls/claim.cpp calls/main.cpp calls/operand.cpp calls/options.cpp
-                     calls/products.cpp calls/tensors.cpp)
+bmm_add_fuzzer(calls calls/blas.cpp calls/claim.cpp calls/dlpack.cpp calls/main.cpp calls/operand.cpp
+                     calls/options.cpp calls/products.cpp calls/tensors.cpp)
 bmm_add_fuzzer(device_name device_name.cpp)
 bmm_add_fuzzer(shapes_file shapes_file.cpp)
 bmm_add_fuzzer(tuning_file tuning_file.cpp)

@@ -1,6 +1,6 @@
 # Checks that are too slow for scripts/test. scripts/check-safety builds and runs them; see docs/testing.md.
 
-add_executable(bmm-failures EXCLUDE_FROM_ALL failures_test.cpp host_failures.cpp trial.cpp)
+add_executable(bmm-failures EXCLUDE_FROM_ALL capture_test.cpp failures_test.cpp host_failures.cpp trial.cpp)
 target_link_libraries(bmm-failures PRIVATE bmm_conformance_harness)
 set_source_files_properties(host_failures.cpp PROPERTIES COMPILE_OPTIONS -O2)
 

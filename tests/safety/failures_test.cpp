@@ -18,21 +18,6 @@ using namespace conformance;
 
 constexpr int kCallsBeforeRepeats = 45;
 
-bool is_gpu() {
-    return std::string(Trial::device_name()) != "cpu";
-}
-
-const char* function_of(const Case& spec) {
-    switch (spec.form) {
-        case Form::kMatmul: return "bmm_matmul";
-        case Form::kStridedEx: return "bmm_gemm_strided_batched_ex";
-        case Form::kPointersEx: return "bmm_gemm_batched_ex";
-        case Form::kGrouped: return "bmm_gemm_grouped_ex";
-        case Form::kGemv: return "bmm_sgemv";
-        default: return "bmm_matmul_ragged";
-    }
-}
-
 // With a beta of 1, a product that a fallback repeats would show. Another context makes the operands, so that
 // the product is what starts the pool.
 void multiply(Trial& trial, Case spec, bmm_status usual = BMM_OK) {
@@ -80,7 +65,7 @@ TEST_CASE("listing the devices") {
             return std::strstr(bmm_last_error(), "memory") != nullptr ? BMM_ERROR_OUT_OF_MEMORY
                                                                       : BMM_ERROR_DEVICE;
         });
-        if (is_gpu()) Trial::require(bmm_device_count() == 3, "a GPU stays unlisted");
+        if (Trial::is_on_gpu()) Trial::require(bmm_device_count() == 3, "a GPU stays unlisted");
     });
 }
 
@@ -105,7 +90,7 @@ TEST_CASE("streams and events") {
         const Tensor memory = trial.device().zeros(BMM_I8, {256});
         trial.attempt("bmm_stream_set_workspace",
                       [&] { return bmm_stream_set_workspace(stream.get(), data_of(memory), 256); });
-        if (is_gpu()) {
+        if (Trial::is_on_gpu()) {
             Stream wrapped = trial.create<bmm_stream>("bmm_stream_wrap_cuda", [&](auto out) {
                 return bmm_stream_wrap_cuda(context, bmm_stream_native_handle(stream.get()), out);
             });
@@ -122,7 +107,7 @@ TEST_CASE("a notification") {
         bmm_status status = BMM_OK;
         char message[200] = "";
     };
-    if (!is_gpu()) return skip("on the CPU it needs nothing that can fail");
+    if (!Trial::is_on_gpu()) return skip("on the CPU it needs nothing that can fail");
     const int thread_starts = fail_everything_in_turn([](Trial& trial) {
         bmm_stream* const stream = trial.device().stream();
         Heard heard;
@@ -214,7 +199,7 @@ TEST_CASE("DLPack") {
 
 TEST_CASE("products") {
     const int thread_starts = fail_everything_in_turn([](Trial& trial) {
-        const int64_t size = is_gpu() ? 8 : 240;  // enough for the CPU's pool
+        const int64_t size = Trial::is_on_gpu() ? 8 : 240;  // enough for the CPU's pool
         trial.device({.threads = 3});
         multiply(trial, {.m = size, .n = size, .k = size});
         multiply(trial, {.m = 8, .n = 8, .k = 4 * size, .bias = {BMM_F32, kColumns}, .split_k = 2});
@@ -222,11 +207,11 @@ TEST_CASE("products") {
         multiply(trial, {.form = Form::kRaggedM, .m = 9, .n = 8, .k = 8, .offsets = {0, 5, 9}});
         multiply(trial, {.form = Form::kGrouped, .groups = {{5, 6, 7, 2}, {4, 3, 2}}});
     });
-    CHECK_EQ(thread_starts, is_gpu() ? 0 : 2);
+    CHECK_EQ(thread_starts, Trial::is_on_gpu() ? 0 : 2);
 }
 
 TEST_CASE("products that need more of the host: tensor maps, shared memory and tables of groups") {
-    if (!is_gpu()) return skip("only a GPU has them");
+    if (!Trial::is_on_gpu()) return skip("only a GPU has them");
     const Environment preferred("BMM_KERNEL", "wgmma");
     fail_everything_in_turn([](Trial& trial) {
         multiply(trial, {.types = all(BMM_BF16), .m = 16, .n = 16, .k = 16});
@@ -236,7 +221,7 @@ TEST_CASE("products that need more of the host: tensor maps, shared memory and t
 }
 
 TEST_CASE("products through cuBLAS") {
-    if (!is_gpu()) return skip("only a GPU has it");
+    if (!Trial::is_on_gpu()) return skip("only a GPU has it");
     const Environment preferred("BMM_KERNEL", "cublas");
     fail_everything_in_turn([](Trial& trial) {
         multiply(trial, {.form = Form::kStridedEx, .m = 4, .n = 4, .k = 4, .batch = {2}});
@@ -247,7 +232,7 @@ TEST_CASE("products through cuBLAS") {
 }
 
 TEST_CASE("products without cuBLAS") {
-    if (!is_gpu()) return skip("only a GPU has it");
+    if (!Trial::is_on_gpu()) return skip("only a GPU has it");
     const Environment preferred("BMM_KERNEL", "cublas"), missing("BMM_CUBLAS", "/no/such/libcublas.so.13");
     fail_everything_in_turn([](Trial& trial) {
         multiply(trial, {.m = 4, .n = 4, .k = 4});
@@ -293,7 +278,7 @@ TEST_CASE("autotuning") {
 }
 
 TEST_CASE("the tuning file") {
-    if (is_gpu()) return skip("it is the same on every device");
+    if (Trial::is_on_gpu()) return skip("it is the same on every device");
     const TemporaryFolder folder;
     const std::string path = folder.file("tuning.json");
     const std::string before =

@@ -141,6 +141,22 @@ Outcome run_in_child(const Scenario& scenario, const Failure& failure, int nth, 
 
 }  // namespace
 
+const char* function_of(const conformance::Case& spec) {
+    using conformance::Form;
+    switch (spec.form) {
+        case Form::kMatmul: return "bmm_matmul";
+        case Form::kStridedEx: return "bmm_gemm_strided_batched_ex";
+        case Form::kPointersEx: return "bmm_gemm_batched_ex";
+        case Form::kGrouped: return "bmm_gemm_grouped_ex";
+        case Form::kGemv: return "bmm_sgemv";
+        default: return "bmm_matmul_ragged";
+    }
+}
+
+bool Trial::is_on_gpu() {
+    return is_simulated();
+}
+
 const char* Trial::device_name() {
     return is_simulated() ? "cuda:0" : "cpu";
 }

@@ -11,6 +11,9 @@ namespace safety {
 
 struct Failure;
 
+// The name of the C function that a case calls.
+const char* function_of(const conformance::Case& spec);
+
 class Trial {
 public:
     using Call = std::function<bmm_status()>;
@@ -18,6 +21,7 @@ public:
     // The `nth` chance of `failure` is taken; with 0, none is.
     Trial(const Failure& failure, int nth) : failure_(failure), countdown_(nth) {}
 
+    static bool is_on_gpu();
     // "cuda:0" on the simulator, else "cpu".
     static const char* device_name();
     // Opened on first use, where nothing fails.

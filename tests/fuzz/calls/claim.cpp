@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "harness/reference.hpp"
+#include "reach.hpp"
 
 namespace fuzz {
 namespace {
@@ -118,14 +119,15 @@ void check_claim(const Device& device, const Claim& claim, bool was_accepted) {
     for (const Operand* input : inputs) require(input->is_unchanged(), "inputs are not written");
     if (!was_accepted) return require(claim.c.is_unchanged(), "a refused call writes nothing");
     require(claim.c.has_unchanged_gaps(), "nothing is written between c's elements");
+    require(!claim.c.overlaps_itself(), "no accepted output overlaps itself");
 
-    const bool is_specified = !claim.c.overlaps_itself() && std::ranges::is_sorted(claim.offsets);
     const bool can_be_judged = std::ranges::all_of(inputs, &Operand::is_made) &&
                                !claim.c.initial_values().empty() && is_tame(claim.alpha) &&
                                is_tame(claim.beta);
-    if (!is_specified || !can_be_judged) return;
+    if (!can_be_judged) return;
     const std::string fault = Restatement(device, claim).verdict();
     require(fault.empty(), fault);
+    Reach::get().add(bmm_last_kernel());
 }
 
 }  // namespace fuzz

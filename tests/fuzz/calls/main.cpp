@@ -1,6 +1,7 @@
 // Fuzzes sequences of C calls. Valid ones must succeed, accepted products must match the reference, and
 // refused calls must write nothing.
 #include "options.hpp"
+#include "reach.hpp"
 #include "steps.hpp"
 
 namespace fuzz {
@@ -32,9 +33,9 @@ Device draw_device(Input& input) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     using namespace fuzz;
-    static const Device usual("cpu", {.threads = 1});
+    const std::vector<Device>& devices = Reach::get().devices;
     Input input(data, size);
-    Session session{input, &usual};
+    Session session{input, &devices[input.between(0, std::ssize(devices) - 1)]};
     std::optional<Device> drawn;
     for (int step = 0; step < kMostSteps && !input.is_spent(); ++step) {
         input.begin_step();
@@ -45,8 +46,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                 session);
         } else {
             input.among({step_matmul, step_ragged, step_typed_blas, step_gemm_ex, step_grouped,
-                         step_new_tensor})(session);
+                         step_new_tensor, step_import})(session);
         }
     }
+    session.tensors.clear();
+    require(session.loan.use_count() == 1, "every import is deleted after its last view");
     return 0;
 }

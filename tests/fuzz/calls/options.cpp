@@ -43,7 +43,7 @@ Options::Options(Input& input, const Device& device, const Frame& frame, uint32_
     if (input.is_dry()) {
         fields.kernel = "absent";
     } else if (input.strays(3)) {
-        const char* kernel = bmm_context_kernel(device.context(), input.between(0, 127));
+        const char* kernel = bmm_context_kernel(device.context(), input.between(0, 39));
         fields.kernel = kernel != nullptr ? kernel : input.among({"", "generic_f32", "{}%n"});
     }
 

@@ -15,6 +15,7 @@ struct Session {
     Input& input;
     const conformance::Device* device;
     std::vector<Held> tensors{};
+    std::shared_ptr<int> loan = std::make_shared<int>();  // shared by each DLPack source until it is deleted
 
     bmm_stream* stream() const { return input.needed(device->stream()); }
 };
@@ -28,7 +29,13 @@ void step_typed_blas(Session& session);
 void step_gemm_ex(Session& session);
 void step_grouped(Session& session);
 
+// dlpack.cpp
+void step_import(Session& session);
+
 // tensors.cpp. The last four need a held tensor.
+Shape draw_shape(Input& input);
+// Only small tensors are kept, since a call on a large one rightly takes long.
+void keep(Session& session, bmm_status status, bmm_tensor* tensor, const std::shared_ptr<Operand>& memory);
 void step_new_tensor(Session& session);
 void step_view(Session& session);
 void step_write(Session& session);

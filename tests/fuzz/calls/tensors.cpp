@@ -12,20 +12,6 @@ const Held& pick(Session& session) {
     return session.tensors[session.input.between(0, std::ssize(session.tensors) - 1)];
 }
 
-Shape draw_shape(Input& input) {
-    Shape shape(input.strays(16) ? input.between(0, BMM_MAX_RANK + 2) : input.between(0, 3));
-    for (int64_t& extent : shape)
-        extent = input.usually(shape.size() > 3 ? input.among({1, 1, 2}) : input.between(1, 4));
-    return shape;
-}
-
-// Only small tensors are kept, since a call on a large one rightly takes long.
-void keep(Session& session, bmm_status status, bmm_tensor* tensor, const std::shared_ptr<Operand>& memory) {
-    Held held{memory, Tensor(tensor)};
-    require(session.input.accepts(status) == (tensor != nullptr), "only success gives a tensor");
-    if (tensor != nullptr && is_small(shape_of(held.tensor))) session.tensors.push_back(std::move(held));
-}
-
 // Reads through the tensor's own address and strides, so the sanitizer checks that they are in range.
 Numbers values_of(const Tensor& tensor) {
     if (data_of(tensor) == nullptr) return {};
@@ -51,6 +37,19 @@ void check_download(Session& session, const Tensor& tensor) {
 }
 
 }  // namespace
+
+Shape draw_shape(Input& input) {
+    Shape shape(input.strays(16) ? input.between(0, BMM_MAX_RANK + 2) : input.between(0, 3));
+    for (int64_t& extent : shape)
+        extent = input.usually(shape.size() > 3 ? input.among({1, 1, 2}) : input.between(1, 4));
+    return shape;
+}
+
+void keep(Session& session, bmm_status status, bmm_tensor* tensor, const std::shared_ptr<Operand>& memory) {
+    Held held{memory, Tensor(tensor)};
+    require(session.input.accepts(status) == (tensor != nullptr), "only success gives a tensor");
+    if (tensor != nullptr && is_small(shape_of(held.tensor))) session.tensors.push_back(std::move(held));
+}
 
 void step_new_tensor(Session& session) {
     Input& input = session.input;
@@ -103,6 +102,7 @@ void step_write(Session& session) {
     const Numbers after = values_of(tensor);
     if (!input.accepts(status))
         return require(std::ranges::equal(before, after, same_numbers), "a refused call writes nothing");
+    require(after.empty() || bmm_tensor_is_read_only(tensor.get()) == 0, "a read-only tensor is not written");
     for (const Number value : after) {
         if (kind == 0) require(same_numbers(value, round_to(type, first)), "a fill gives the rounded value");
         if (kind == 1)
