@@ -11,6 +11,14 @@ struct ByteRange {
 
     BMM_INLINE bool meets(const ByteRange& other) const { return first < other.end && other.first < end; }
 
+    // Whether the two stay apart however often each is repeated, `period` bytes on from the last time.
+    BMM_INLINE bool avoids_in_every_period(const ByteRange& other, int64_t period) const {
+        auto distance = static_cast<int64_t>(other.first - first);
+        if (distance <= -period || distance >= period) distance %= period;
+        const uint64_t start = distance < 0 ? distance + period : distance;
+        return start >= end - first && other.end - other.first <= period - start;
+    }
+
     // Adds an axis of at least one element.
     BMM_INLINE void extend(int64_t extent, int64_t stride, int size_shift) {
         const uint64_t reach = (static_cast<uint64_t>(extent) - 1) * static_cast<uint64_t>(stride)

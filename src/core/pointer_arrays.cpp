@@ -56,7 +56,7 @@ PointerArrays::PointerArrays(const Problem& problem, OperandNames& names)
     const uintptr_t* const outputs = entries(kC);
     const Group* before = nullptr;
     for (const Group& group : groups_) {
-        if (!looks_right(group)) check_items(group);
+        if (!check_if_evenly_spaced(group) && !looks_right(group)) check_items(group, group.count);
         if (before != nullptr) {
             const uintptr_t last = outputs[before->first + before->count - 1];
             ascends_ = ascends_ && last < outputs[group.first];
@@ -93,12 +93,47 @@ uint64_t PointerArrays::item_bytes(const Group& group, Role role) const {
     return range.end - range.first;
 }
 
+// Arrays that describe a strided batch need a third of the work. Returns whether that settled it.
+bool PointerArrays::check_if_evenly_spaced(const Group& group) {
+    constexpr int64_t kLeastItems = 8;
+    if (group.count < kLeastItems || group.k == 0) return false;
+    const uintptr_t* const arrays[3] = {entries(kA) + group.first, entries(kB) + group.first,
+                                        entries(kC) + group.first};
+    const int64_t last = group.count - 1;
+    int64_t steps[3];
+    ByteRange ranges[3];
+    for (const Role role : {kA, kB, kC}) {
+        const uintptr_t *const array = arrays[role],
+                               found = defects(array[0]) | defects(array[1]) | defects(array[last]);
+        steps[role] = static_cast<int64_t>(array[1] - array[0]);
+        int64_t reach = 0;
+        if (!is_sound(role, found) || __builtin_mul_overflow(steps[role], last, &reach) ||
+            array[0] + reach != array[last])
+            return false;
+        ranges[role] = {std::min(array[0], array[last]),
+                        std::max(array[0], array[last]) + item_bytes(group, role)};
+    }
+    // With equal steps, every item is like the first.
+    for (const Role role : {kA, kB}) {
+        if (steps[role] != steps[kC] && ranges[role].meets(ranges[kC])) return false;
+    }
+    uintptr_t a = arrays[kA][0], b = arrays[kB][0], c = arrays[kC][0], strays = 0;
+    for (int64_t i = 0; i <= last; ++i, a += steps[kA], b += steps[kB], c += steps[kC])
+        strays |= (arrays[kA][i] ^ a) | (arrays[kB][i] ^ b) | (arrays[kC][i] ^ c);
+    if (strays != 0) return false;
+    check_items(group, 1);
+    ascends_ = ascends_ && steps[kC] > 0;
+    descends_ = descends_ && steps[kC] < 0;
+    return true;
+}
+
+bool PointerArrays::is_sound(Role role, uint64_t found) const {
+    return !is_negative(found) && (found & (alignment_of(problem_.operand[role].type) - 1)) == 0;
+}
+
 // Notes the outputs' order too.
 bool PointerArrays::looks_right(const Group& group) {
     const uintptr_t* const c = entries(kC) + group.first;
-    const auto is_sound = [&](Role role, uint64_t found) {
-        return !is_negative(found) && (found & (alignment_of(problem_.operand[role].type) - 1)) == 0;
-    };
     uint64_t rises = ~uint64_t{0}, falls = rises, of_c = defects(c[0]);
     for (int64_t i = 1; i < group.count; ++i) {
         rises &= c[i - 1] - c[i];
@@ -124,11 +159,11 @@ bool PointerArrays::looks_right(const Group& group) {
     return true;
 }
 
-void PointerArrays::check_items(const Group& group) const {
+void PointerArrays::check_items(const Group& group, int64_t count) const {
     // Items that interleave usually all do so alike, so one answer serves until the distance changes.
     uint64_t safe_distance[2] = {};
     const uint64_t bytes[3] = {item_bytes(group, kA), item_bytes(group, kB), item_bytes(group, kC)};
-    for (int64_t item = group.first; item < group.first + group.count; ++item) {
+    for (int64_t item = group.first; item < group.first + count; ++item) {
         const uintptr_t output = entries(kC)[item];
         for (const Role role : {kC, kA, kB}) {
             const bmm_dtype type = problem_.operand[role].type;

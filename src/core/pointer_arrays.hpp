@@ -23,8 +23,10 @@ private:
     const uintptr_t* entries(Role role) const;
     View item_view(const Group& group, Role role, int64_t item) const;
     uint64_t item_bytes(const Group& group, Role role) const;
+    bool is_sound(Role role, uint64_t found) const;
+    bool check_if_evenly_spaced(const Group& group);
     bool looks_right(const Group& group);
-    void check_items(const Group& group) const;
+    void check_items(const Group& group, int64_t count) const;
     void check_no_repeats() const;
     ByteRange range_of_outputs() const;
 

@@ -71,7 +71,39 @@ void check_offsets_rise(const Problem& problem) {
     }
 }
 
+// Leaves out the axes that step by whole periods.
+BMM_INLINE ByteRange range_in_period(const Problem& problem, Role role, int64_t period) {
+    const Operand& operand = problem.operand[role];
+    const int shift = size_shift(operand.type);
+    ByteRange range = range_of_element(operand.data, operand.type);
+    for_each_axis(problem, role, [&](int64_t extent, int64_t stride) __attribute__((always_inline)) {
+        if (extent == 1) return;
+        const int64_t bytes = std::abs(stride) << shift;
+        if (bytes < period || (bytes > period && bytes % period != 0)) range.extend(extent, stride, shift);
+    });
+    return range;
+}
+
+BMM_INLINE bool interleaves_with_stride(const Problem& problem, int64_t stride_of_c) {
+    if (stride_of_c == 0) return false;
+    const int64_t period = std::abs(stride_of_c) << size_shift(problem.c().type);
+    const ByteRange written = range_in_period(problem, kC, period);
+    return written.avoids_in_every_period(range_in_period(problem, kA, period), period) &&
+           written.avoids_in_every_period(range_in_period(problem, kB, period), period);
+}
+
 }  // namespace
+
+bool interleaves_simply(const Problem& problem) {
+    if (problem.is_empty() || !problem.reads_inputs()) return false;
+    const Operand& c = problem.c();
+    const int64_t line =
+        std::max(problem.m > 1 ? std::abs(c.row_stride) : 0, problem.n > 1 ? std::abs(c.col_stride) : 0);
+    if (interleaves_with_stride(problem, line)) return true;
+    if (problem.batch_rank == 0) return false;
+    const BatchDimension& items = problem.dimension[problem.batch_rank - 1];
+    return items.extent > 1 && interleaves_with_stride(problem, items.stride[kC]);
+}
 
 TemporaryView::TemporaryView(Queue& queue, const View& like) : view_(like) {
     const std::array order = memory_order(like);

@@ -32,11 +32,11 @@ struct Safeguards {
     dispatch(stream, problem, forced);
 }
 
-BMM_INLINE void run(bmm_stream& stream, Problem& problem, const char* forced,
+BMM_INLINE void run(bmm_stream& stream, Problem& problem, const ProductOptions& options,
                     OperandNames& names = kMatrixNames) {
-    if (may_need_separation(problem) || has_extreme_scalar(problem))
-        return run_guarded(stream, problem, forced, names);
-    dispatch(stream, problem, forced);
+    if (options.has_epilogue || has_extreme_scalar(problem) || may_need_separation(problem))
+        return run_guarded(stream, problem, options.kernel, names);
+    dispatch(stream, problem, options.kernel);
 }
 
 // Tensors were checked when they were wrapped; raw pointers are checked on each call.
@@ -62,7 +62,7 @@ void matmul(bmm_stream& stream, const TensorArguments& arguments) {
     const ProductOptions options = read_product_options(stream, arguments.options);
     Problem problem;
     describe_matmul(tensor_call(stream, arguments), options, problem);
-    run(stream, problem, options.kernel);
+    run(stream, problem, options);
 }
 
 void matmul_ragged(bmm_stream& stream, const TensorArguments& arguments, const bmm_tensor* offsets) {
@@ -70,7 +70,7 @@ void matmul_ragged(bmm_stream& stream, const TensorArguments& arguments, const b
     const TensorCall call = tensor_call(stream, arguments);
     Problem problem;
     describe_ragged(call, input_view(stream, offsets, "offsets"), options, problem);
-    run(stream, problem, options.kernel);
+    run(stream, problem, options);
 }
 
 void tune_matmul(bmm_stream& stream, const TensorArguments& arguments) {
@@ -86,14 +86,14 @@ void gemm(bmm_stream& stream, const GemmCall& call, const ProductOptions& option
     Problem problem;
     describe_gemm(call, options, problem);
     check_reachable(stream, problem, call.a, call.b, call.c, kMatrixNames);
-    run(stream, problem, options.kernel);
+    run(stream, problem, options);
 }
 
 void gemv(bmm_stream& stream, const GemvCall& call) {
     Problem problem;
     describe_gemv(call, stream.context->defaults, problem);
     check_reachable(stream, problem, call.a, call.x, call.y, kGemvNames);
-    run(stream, problem, nullptr, kGemvNames);
+    run(stream, problem, stream.context->defaults, kGemvNames);
 }
 
 void gemm_grouped(bmm_stream& stream, const GroupedCall& call, const ProductOptions& options) {
@@ -103,7 +103,7 @@ void gemm_grouped(bmm_stream& stream, const GroupedCall& call, const ProductOpti
     check_reachable(stream, problem, call.a, call.b, call.c, kMatrixNames);
     // A column-major call is described as its transpose.
     static constexpr OperandNames kSwappedNames = {"b", "a", "c"};
-    run(stream, problem, options.kernel, problem.a().data == call.a.data ? kMatrixNames : kSwappedNames);
+    run(stream, problem, options, problem.a().data == call.a.data ? kMatrixNames : kSwappedNames);
 }
 
 const char* last_kernel() {

@@ -322,7 +322,8 @@ private:
 std::string check_pointer_arrays(const Device& cpu, uint64_t seed) {
     Random random(seed);
     const int64_t size = random.between(1, random.one_in(8) ? 70 : 6), line = 4 * size + 1;
-    const int64_t count = random.one_in(8) && size <= 6 ? random.between(250, 300) : random.between(1, 6);
+    const int64_t count =
+        random.one_in(8) && size <= 6 ? random.between(250, 300) : random.between(1, size > 6 ? 6 : 24);
     std::vector<int64_t> order(count);
     std::iota(order.begin(), order.end(), 0);
     if (random.one_in(3)) std::ranges::reverse(order);
@@ -337,7 +338,8 @@ std::string check_pointer_arrays(const Device& cpu, uint64_t seed) {
         items.push_back({at(0), at(2 * size), at(size)});
     }
     auto& [a, b, c] = items[random.between(0, count - 1)];
-    if (random.one_in(2)) c.byte = a.byte + 4 * random.between(0, 3 * size);
+    const int64_t slip = 4 * random.between(-size, 2 * size), who_slips = random.between(0, 3);
+    for (auto& item : items) item[2].byte += who_slips == 0 || (who_slips == 1 && &item[2] == &c) ? slip : 0;
     bool is_bad = Marks(c).meet(a) || Marks(c).meet(b);
     if (count > 1 && random.one_in(6)) {
         items.front()[2] = items[random.between(1, count - 1)][2];
