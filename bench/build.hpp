@@ -9,19 +9,15 @@
 
 namespace bench {
 
-#define BENCH_LIBBMM_FUNCTIONS(EACH)                                                                      \
-    EACH(version)                                                                                         \
-    EACH(last_error)                                                                                      \
-    EACH(last_kernel)                                                                                     \
-    EACH(context_create)                                                                                  \
-    EACH(context_release)                                                                                 \
-    EACH(context_default_stream)                                                                          \
-    EACH(stream_wrap_cuda)                                                                                \
-    EACH(stream_release)                                                                                  \
-    EACH(stream_context)                                                                                  \
-    EACH(tensor_wrap) EACH(tensor_release) EACH(matmul) EACH(matmul_ragged) EACH(matmul_tune) EACH(sgemm) \
-        EACH(dgemm) EACH(sgemm_strided_batched) EACH(dgemm_strided_batched) EACH(sgemm_batched)           \
-            EACH(dgemm_batched) EACH(gemm_batched_ex) EACH(gemm_grouped_ex)
+// clang-format off
+#define BENCH_LIBBMM_FUNCTIONS(EACH) \
+    EACH(version) EACH(last_error) EACH(last_kernel) \
+    EACH(context_create) EACH(context_release) EACH(context_default_stream) \
+    EACH(stream_wrap_cuda) EACH(stream_release) EACH(stream_context) EACH(tensor_wrap) EACH(tensor_release) \
+    EACH(matmul) EACH(matmul_ragged) EACH(matmul_tune) EACH(gemm_batched_ex) EACH(gemm_grouped_ex) \
+    EACH(sgemm) EACH(sgemm_strided_batched) EACH(sgemm_batched) \
+    EACH(dgemm) EACH(dgemm_strided_batched) EACH(dgemm_batched)
+// clang-format on
 
 class Build {
 public:

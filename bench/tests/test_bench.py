@@ -129,7 +129,7 @@ class OnCpu(BenchTest):
         for value in ("tuning.json\r", " tuning.json\r\n", '"tuning.json"'):
             with self.subTest(value):
                 self.bench("--tune", "--seconds=0", "--no-peers", "9x9x9", BMM_TUNING_FILE=value)
-                self.assertEqual(os.listdir(self.folder), ["tuning.json"])
+                self.assertEqual([path.name for path in self.folder.iterdir()], ["tuning.json"])
                 self.assertIn("tuning found it", self.bench("--explain", "9x9x9", BMM_TUNING_FILE=value))
                 (self.folder / "tuning.json").unlink()
         (run,) = self.runs("4x4x4", BMM_PEERS=os.environ["FAULTY_PREFIX"] + "\r")
@@ -155,7 +155,7 @@ class OnCpu(BenchTest):
         arguments = ("--seconds=0", "--no-peers", "--threads=1,2", "--regime=call", "2x3x4")
         pipe = self.folder / "pipe"
         os.mkfifo(pipe)
-        with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
             self.bench("--json=pipe", *arguments)
             self.assertEqual([len(run["regimes"]) for run in json.load(reader)["runs"]], [2, 2])
         self.assertTrue(pipe.is_fifo())

@@ -50,7 +50,9 @@ class Listing:
                 self.labels[line["label"]] = len(self.instructions)
             else:
                 self.instructions.append(
-                    Instruction(line["address"], line["opcode"], bool(line["guard"]), line["operands"].strip())
+                    Instruction(
+                        line["address"], line["opcode"], bool(line["guard"]), line["operands"].strip()
+                    )
                 )
 
     def reachable_without(self, barrier: str) -> list[Instruction]:

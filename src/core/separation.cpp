@@ -19,8 +19,9 @@ std::array<int, BMM_MAX_RANK> memory_order(const View& view) {
     std::array<int, BMM_MAX_RANK> order{};
     std::iota(order.begin(), order.end(), 0);
     const auto length = [&](int d) { return view.shape[d] > 1 ? std::abs(view.strides[d]) : 0; };
-    std::stable_sort(order.begin(), order.begin() + view.rank,
-                     [&](int left, int right) { return length(left) > length(right); });
+    std::sort(order.begin(), order.begin() + view.rank, [&](int left, int right) {
+        return std::pair(-length(left), left) < std::pair(-length(right), right);
+    });
     return order;
 }
 

@@ -76,8 +76,9 @@ const Kernel& Dispatcher::plan_and_run(const Problem& problem, Queue& queue, con
     const char* const declined = queue.multiply(*plan.kernel, problem, plan.pieces);
     if (declined == nullptr) return *plan.kernel;
     if (forced != nullptr) fail_forced(forced, declined);
+    const bool is_lasting = !queue.is_capturing();  // asked first, since nothing may fail once work is queued
     const Plan next = run_next_best(problem, queue, *plan.kernel, declined);
-    if (!queue.is_capturing()) slot = {hash, plan.epoch, next.kernel, next.estimate.pieces, false};
+    if (is_lasting) slot = {hash, plan.epoch, next.kernel, next.estimate.pieces, false};
     return *next.kernel;
 }
 

@@ -49,7 +49,7 @@ public:
     }
 
     void queue(bmm_stream* stream, const Tensor& a) {
-        gate_.emplace(stream);
+        gate_ = std::make_unique<Gate>(stream);
         must(bmm_matmul(stream, 1, a.get(), a.get(), 0, c_.get(), nullptr));
     }
 
@@ -73,7 +73,7 @@ public:
 private:
     const Device& device_;
     Tensor c_;
-    std::optional<Gate> gate_;
+    std::unique_ptr<Gate> gate_;
 };
 
 // Runs `test` on a tensor of libbmm's own, and on a view of an import. Each holds 2.

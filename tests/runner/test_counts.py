@@ -23,8 +23,12 @@ class Counts(unittest.TestCase):
                 tests += f"add_test(t{number} {' '.join(f'[[{word}]]' for word in command)})\n"
                 tests += f"set_tests_properties(t{number} PROPERTIES SKIP_RETURN_CODE 77)\n"
             Path(folder, "CTestTestfile.cmake").write_text(tests)
-            run = subprocess.run([RUN_TESTS, folder], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        self.assertEqual((run.returncode != 0, run.stdout.splitlines()[-1]), (status != 0, counts), run.stdout)
+            run = subprocess.run(
+                [RUN_TESTS, folder], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            )
+        self.assertEqual(
+            (run.returncode != 0, run.stdout.splitlines()[-1]), (status != 0, counts), run.stdout
+        )
         self.assertNotIn("Passed", run.stdout)
         return run.stdout
 
@@ -40,7 +44,9 @@ class Counts(unittest.TestCase):
         self.assertIn("planted", self.check([[SAMPLE, "-tc=bad*"]], 1, "0 passed, 1 failed, 0 skipped"))
 
     def test_a_program_can_fail_outside_its_cases(self):
-        self.check([[SAMPLE, "-tc=late*"], ["false"], ["/no/such/program"]], 1, "1 passed, 3 failed, 0 skipped")
+        self.check(
+            [[SAMPLE, "-tc=late*"], ["false"], ["/no/such/program"]], 1, "1 passed, 3 failed, 0 skipped"
+        )
 
     def test_running_nothing_fails(self):
         self.check([[SAMPLE, "-tc=misspelt"]], 1, "0 passed, 1 failed, 0 skipped")

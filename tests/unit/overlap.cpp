@@ -4,6 +4,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 #include <vector>
 
@@ -26,8 +27,8 @@ View draw_view(std::mt19937& random) {
 }
 
 std::vector<uintptr_t> sorted_bytes(const View& view) {
-    std::vector<uintptr_t> bytes;
-    for (int i = 0; i < size_of(view.type); ++i) bytes.push_back(reinterpret_cast<uintptr_t>(view.data) + i);
+    std::vector<uintptr_t> bytes(size_of(view.type));
+    std::iota(bytes.begin(), bytes.end(), reinterpret_cast<uintptr_t>(view.data));
     for (int d = 0; d < view.rank; ++d) {
         for (size_t i = 0, added = bytes.size() * (view.shape[d] - 1); i < added; ++i)
             bytes.push_back(bytes[i] + view.strides[d] * size_of(view.type));

@@ -55,7 +55,7 @@ public:
 private:
     using V = Vector<T>;
     static constexpr int kPieceBytes = 16, kSide = kPieceBytes / sizeof(T), kColumns = kVectors * kLanes<T>;
-    static constexpr int kPerLane = sizeof(T) / sizeof(Stored), kPieceTerms = kSide * kPerLane;
+    static constexpr int kPieceTerms = kPieceBytes / sizeof(Stored), kPerLane = kPieceTerms / kSide;
 
     BMM_INLINE InOrderTile() { BMM_UNROLL for (V& sum : sums_) sum = -V{}; }
 

@@ -2,6 +2,7 @@
 #include "harness/dlpack.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "steps.hpp"
 
