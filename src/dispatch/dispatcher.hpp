@@ -35,6 +35,7 @@ public:
     // Times the candidates, and uses the fastest for this shape from now on.
     const Kernel& tune(const Problem& problem, Queue& queue);
 
+    bool has_kernel(const char* name) const { return choice_.find(name) != nullptr; }
     const TuningTable& tuning() const { return tuning_; }
 
 private:

@@ -28,6 +28,9 @@ struct Safeguards {
 
 [[gnu::noinline]] void run_guarded(bmm_stream& stream, Problem& problem, const char* forced,
                                    OperandNames& names) {
+    // Dispatch is sure to refuse this, so nothing should be read or copied first.
+    if (forced != nullptr && !stream.context->dispatcher.has_kernel(forced))
+        return dispatch(stream, problem, forced);
     const Safeguards safeguards(stream, problem, names);
     dispatch(stream, problem, forced);
 }

@@ -33,7 +33,8 @@ bool is_too_small(Complex<double> scalar) {
     const auto is_exact = [](double part) {
         return std::ldexp(part, 149) == std::trunc(std::ldexp(part, 149));
     };
-    return size_of_larger_part(scalar) < FLT_MIN && !(is_exact(scalar.re) && is_exact(scalar.im));
+    return std::abs(scalar.re) < FLT_MIN && std::abs(scalar.im) < FLT_MIN &&
+           !(is_exact(scalar.re) && is_exact(scalar.im));
 }
 
 [[noreturn]] void reject_too_small(Complex<double> scalar, const std::string& name, const Problem& problem,

@@ -25,7 +25,7 @@ constexpr Rule kCpuRules[] = {
     {"folded_*", "split *|negative leading strides|interleaved heads"},
     {"tiny_*|folded_*|direct*|scaled*|groups_*", "reduction*"},
     {"scaled*", "scales per *|scales in odd blocks"},
-    {"folded_*|directdot_*|dot_[fc]*|scaled*", "batch-invariant"},
+    {"folded_*|directdot_*|dot_[fc]*|scaled*|packed_bf16_*", "batch-invariant"},
     {"groups_*", "shared ?|crossed broadcast|three batch dimensions|interleaved heads|* batch strides|*pointer arrays"},
 };
 

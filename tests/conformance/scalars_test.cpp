@@ -38,6 +38,7 @@ TEST_CASE("a scalar that is too large for f32 is refused, unless the product is 
         CHECK_EQ(wide.result(), doctest::Approx(100));
         CHECK_OK(infinite.run(kInfinity, 0));
         CHECK_EQ(infinite.result(), kInfinity);
+        CHECK_OK(Product(device, {.form = Form::kGrouped, .groups = {{.alpha = kNaN, .beta = kNaN}}}).call());
         const Tensor c = device.filled(BMM_F32, {1, 1}, 3);
         CHECK_OK(matmul(device, device.zeros(BMM_F32, {1, 0}), device.zeros(BMM_F32, {0, 1}), c, nullptr,
                         1e40, 2));

@@ -14,8 +14,10 @@ if(NOT BMM_SANITIZE)
 endif()
 
 # Only host code that is under test is instrumented. The CUDA sources and the conformance suite keep their flags, so
-# ccache has them already. Optimising takes longer than it saves, except in the CPU's loops.
+# ccache has them already. So do the tuned CPU kernels, which are the portable ones' templates, and which scripts/fuzz
+# instruments. Optimising takes longer than it saves, except in the CPU's loops.
 get_property(parts GLOBAL PROPERTY BMM_PARTS)
+list(FILTER parts EXCLUDE REGEX "^bmm_cpu_(avx2|avx512|neon)$")
 foreach(target IN LISTS parts ITEMS bmm-unit bmm-soak)
     set(level -O0)
     if(target MATCHES "^bmm_cpu")

@@ -31,6 +31,15 @@ BMM_INLINE Vector<T> element_of_lanes(Vector<T> lanes, int position) {
     }
 }
 
+template <class Element, int kLines, int kLength>
+[[gnu::noinline]] void pad_lines(Element (&to)[kLines][kLength], const char* from, int64_t step,
+                                 int64_t count, Element padding) {
+    for (int line = 0; line < kLines; ++line) {
+        for (Element& element : to[line]) element = padding;
+        memcpy(to[line], from + line * step, count * sizeof(Element));
+    }
+}
+
 template <class T, class Stored, int kRows, int kVectors>
 class InOrderTile {
 public:
@@ -59,8 +68,8 @@ private:
 
     BMM_INLINE InOrderTile() { BMM_UNROLL for (V& sum : sums_) sum = -V{}; }
 
-    // Adds the first `terms` of a piece of each column.
-    BMM_INLINE void add_pieces(const char* a, int64_t a_row, const char* b, int64_t b_column, int terms) {
+    // Adds one piece of each column.
+    BMM_INLINE void add_pieces(const char* a, int64_t a_row, const char* b, int64_t b_column) {
         BMM_UNROLL for (int v = 0; v < kVectors; ++v, b = opaque(b + kLanes<T> * b_column)) {
             V lines[kSide];
             BMM_UNROLL for (int i = 0; i < kSide; ++i) {
@@ -74,7 +83,6 @@ private:
             }
             transpose_squares(lines);
             BMM_UNROLL for (int term = 0; term < kPieceTerms; ++term) {
-                if (term == terms) break;
                 const V of_b = element_of_lanes<T, Stored>(lines[term / kPerLane], term % kPerLane);
                 BMM_UNROLL for (int row = 0; row < kRows; ++row) {
                     V& sum = sums_[row * kVectors + v];
@@ -85,22 +93,31 @@ private:
     }
 
     BMM_INLINE void accumulate(const TileRun& run, const char* a, const char* b, int64_t terms) {
-        const int64_t a_row = run.a_row, b_column = run.b_column;
-        // The hardware cannot follow so many short sequences, so each piece asks for a share of the next
-        // tile's lines.
-        constexpr int kPiecesInLine = kCacheLine / kPieceBytes, kShare = ceil_div(kColumns, kPiecesInLine);
-        for (int piece = 0; terms >= kPieceTerms; terms -= kPieceTerms, ++piece) {
-            const char* ahead = b + (kColumns + piece % kPiecesInLine * kShare) * b_column;
-            BMM_UNROLL for (int i = 0; i < kShare; ++i) __builtin_prefetch(ahead + i * b_column, 0, 2);
-            add_pieces(a, a_row, b, b_column, kPieceTerms);
-            a += kPieceTerms * sizeof(T);
-            b = opaque(b + kPieceBytes);
+        int64_t a_row = run.a_row, b_column = run.b_column;
+        T last_a[kRows][kPieceTerms];
+        Stored last_b[kColumns][kPieceTerms];
+        while (true) {
+            // The hardware cannot follow so many short sequences, so each piece asks for a share of the next
+            // tile's lines.
+            constexpr int kPiecesInLine = kCacheLine / kPieceBytes,
+                          kShare = ceil_div(kColumns, kPiecesInLine);
+            for (int piece = 0; terms >= kPieceTerms; terms -= kPieceTerms, ++piece) {
+                const char* ahead = b + (kColumns + piece % kPiecesInLine * kShare) * b_column;
+                BMM_UNROLL for (int i = 0; i < kShare; ++i) __builtin_prefetch(ahead + i * b_column, 0, 2);
+                add_pieces(a, a_row, b, b_column);
+                a += kPieceTerms * sizeof(T);
+                b = opaque(b + kPieceBytes);
+            }
+            if (terms == 0) return;
+            // A short last piece goes through the same code, filled up with terms of -0, which change no sum.
+            pad_lines(last_a, a, a_row, terms, -T{});
+            pad_lines(last_b, b, b_column, terms, Stored{});
+            a = reinterpret_cast<const char*>(last_a);
+            b = opaque(reinterpret_cast<const char*>(last_b));
+            a_row = sizeof last_a[0];
+            b_column = sizeof last_b[0];
+            terms = kPieceTerms;
         }
-        if (terms == 0) return;
-        Stored last[kColumns][kPieceTerms] = {};
-        for (int column = 0; column < kColumns; ++column)
-            memcpy(last[column], b + column * b_column, terms * sizeof(Stored));
-        add_pieces(a, a_row, reinterpret_cast<const char*>(last), kPieceBytes, static_cast<int>(terms));
     }
 
     V sums_[kRows * kVectors];

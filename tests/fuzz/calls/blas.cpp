@@ -103,7 +103,8 @@ struct Call {
                 alpha,
                 beta,
                 a.transpose == BMM_CONJ_TRANS,
-                b.transpose == BMM_CONJ_TRANS};
+                b.transpose == BMM_CONJ_TRANS,
+                batching == Batching::kPointers};
     }
 
     Input& input;

@@ -119,7 +119,9 @@ void check_claim(const Device& device, const Claim& claim, bool was_accepted) {
     for (const Operand* input : inputs) require(input->is_unchanged(), "inputs are not written");
     if (!was_accepted) return require(claim.c.is_unchanged(), "a refused call writes nothing");
     require(claim.c.has_unchanged_gaps(), "nothing is written between c's elements");
-    require(!claim.c.overlaps_itself(), "no accepted output overlaps itself");
+    if (claim.c.overlaps_itself())
+        return require(claim.has_pointer_arrays,
+                       "no accepted output overlaps itself, but for a pointer array's items");
 
     const bool can_be_judged = std::ranges::all_of(inputs, &Operand::is_made) &&
                                !claim.c.initial_values().empty() && is_tame(claim.alpha) &&

@@ -10,6 +10,7 @@ struct Claim {
     const Options& options;
     Number alpha, beta;
     bool conjugate_a = false, conjugate_b = false;  // before the options' flags
+    bool has_pointer_arrays = false;
     conformance::Form form = conformance::Form::kMatmul;
     Shape offsets{};         // of a ragged product
     int64_t first_item = 0;  // of a group, along the option tensors' batch

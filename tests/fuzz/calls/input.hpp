@@ -75,7 +75,10 @@ public:
     }
     double scalar() {
         if (!one_in(32)) return among({1.0, 0.0, -1.0, 0.5, 2.0});
-        return among({conformance::kNaN, conformance::kInfinity, -1e300, 5e-324, 0x1p31, -0x1p63});
+        const double value =
+            among({conformance::kNaN, conformance::kInfinity, -1e300, 5e-324, 0x1p31, -0x1p63});
+        if (value == -1e300 || value == 5e-324) allow_failure();  // f32 cannot hold them
+        return value;
     }
 
     // Checks a call's status against the arguments drawn in this step, and returns whether it succeeded.
