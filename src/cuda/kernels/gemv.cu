@@ -290,9 +290,9 @@ private:
 
 // As registers allow.
 template <class T, class Walk>
-constexpr int kBlocks = sizeof(T) == 1    ? (Walk::kAlongK ? 3 : 2)
-                        : alignof(T) == 8 ? 3
-                                          : 4;
+constexpr int kBlocks = sizeof(T) == 1                                        ? (Walk::kAlongK ? 3 : 2)
+                        : alignof(T) == 8 || (kIsComplex<T> && Walk::kAlongK) ? 3
+                                                                              : 4;
 
 template <class T, class Walk>
 __global__ void __launch_bounds__(kThreads, (kBlocks<T, Walk>)) gemv(const __grid_constant__ Tiling tiling) {
