@@ -3,7 +3,8 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <span>
+
+#include "harness/product.hpp"
 
 namespace conformance {
 namespace {
@@ -38,14 +39,22 @@ constexpr Rule kGpuRules[] = {
     {"tiny_*_outer", "reduction"},
     {"tiny_*_dot", "shared ?|crossed broadcast|three batch dimensions"},
     {"gemv_*", "crossed broadcast"},
-    {"tiny_*_dot|tiny_?(b)f16_@(4|32|outer)|gemv_*|skinny_*8bit_16|skinny_*_deep_*|mma_f64_*|mma_tf32x3_*|wgmma_!(i8*)|cublas",
+    {"tiny_*_dot|tiny_f16_@(4|32|outer)|gemv_*|skinny_*8bit_16|skinny_*_deep_*|mma_f64_*|mma_tf32x3_*|wgmma_!(i8*)|cublas",
      "batch-invariant"},
     {"wgmma_*", "[AB] without a unit stride|negative leading strides|*pointer arrays|grouped|ragged k|reduction"},
     {"wgmma_*_t?*", "ragged m"},
     {"wgmma_*_?n*", "ragged n"},
     {"cublas", "bias *|addend *|output scale|whole epilogue|scales *|? without a unit stride|negative *|three batch dimensions"},
 };
+
+// In batch-invariant mode, these types sum on tensor cores from sm_80, and one term at a time before.
+constexpr Rule kRuleFromSm80{"tiny_bf16_@(4|32|outer)", "batch-invariant"}, kRuleBeforeSm80{"mma_i8_*_scaled", "batch-invariant"};
 // clang-format on
+
+bool is_before_sm80(const Device& device) {
+    return Product(device, {.types = all(BMM_BF16), .m = 8, .n = 8, .k = 8, .kernel = "mma_bf16_64x64x32_nn"})
+               .call() != BMM_OK;
+}
 
 bool matches(const char* patterns, const char* name) {
     return fnmatch(("@(" + std::string(patterns) + ")").c_str(), name, FNM_EXTMATCH) == 0;
@@ -54,10 +63,13 @@ bool matches(const char* patterns, const char* name) {
 }  // namespace
 
 bool is_meant_to_refuse(const Device& device, const std::string& kernel, const Feature& feature) {
-    const std::span<const Rule> rules = device.is_gpu() ? std::span<const Rule>(kGpuRules) : kCpuRules;
-    return std::ranges::any_of(rules, [&](const Rule& rule) {
+    const auto applies = [&](const Rule& rule) {
         return matches(rule.kernels, kernel.c_str()) && matches(rule.features, feature.name);
-    });
+    };
+    if (!device.is_gpu()) return std::ranges::any_of(kCpuRules, applies);
+    if (applies(kRuleFromSm80) || applies(kRuleBeforeSm80))
+        return applies(kRuleBeforeSm80) == is_before_sm80(device);
+    return std::ranges::any_of(kGpuRules, applies);
 }
 
 }  // namespace conformance
