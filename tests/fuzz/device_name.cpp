@@ -55,6 +55,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     putenv(setting.data());
     name.erase(name.find_last_not_of(" \t\r\n") + 1);
     name.erase(0, name.find_first_not_of(" \t\r\n"));
+    if (name.size() >= 2 && name[0] == name.back() && (name[0] == '"' || name[0] == '\''))
+        name = name.substr(1, name.size() - 2);
     fuzz::check_name(nullptr, name.empty() ? "auto" : name, "BMM_DEVICE");
     unsetenv("BMM_DEVICE");
     return 0;
