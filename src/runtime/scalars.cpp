@@ -54,8 +54,8 @@ double take_power_of_two(Complex<double>& scalar) {
 }
 
 // The copy is the epilogue of a product with nothing to sum.
-TemporaryView scale_operand(bmm_stream& stream, Problem& problem, Role role, double factor) {
-    const View source = view_of(problem, role);
+TemporaryView scale_addend(bmm_stream& stream, Problem& problem, double factor) {
+    const View source = view_of(problem, kAddend);
     View like = source;
     like.type = is_complex(source.type) ? BMM_C64 : BMM_F32;
     TemporaryView copy(*stream.queue, like);
@@ -68,7 +68,7 @@ TemporaryView scale_operand(bmm_stream& stream, Problem& problem, Role role, dou
     describe_matmul({0, factor, nothing, nothing, copy.view()}, options, scaling);
     normalise(scaling);
     stream.context->dispatcher.run(scaling, *stream.queue, nullptr);
-    replace_operand(problem, role, copy.view());
+    replace_operand(problem, kAddend, copy.view());
     return copy;
 }
 
@@ -90,7 +90,7 @@ TemporaryView shrink_addend(bmm_stream& stream, Problem& problem) {
         for (int d = 0; d < problem.batch_rank; ++d)
             problem.dimension[d].stride[kAddend] = problem.dimension[d].stride[kC];
     }
-    return scale_operand(stream, problem, kAddend, take_power_of_two(problem.beta));
+    return scale_addend(stream, problem, take_power_of_two(problem.beta));
 }
 
 void check_group(const Group& group, const Problem& problem) {
