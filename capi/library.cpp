@@ -36,7 +36,7 @@ const char* bmm_dtype_name(bmm_dtype dtype) {
 }
 
 size_t bmm_dtype_size(bmm_dtype dtype) {
-    return is_dtype(dtype) ? size_of(dtype) : 0;
+    return is_dtype(dtype) && dtype != BMM_PACKED ? size_of(dtype) : 0;
 }
 
 bmm_status bmm_set_log_level(bmm_log_level level) {

@@ -1,6 +1,7 @@
 // The calls on tensors.
 #include "runtime/dlpack.hpp"
 #include "runtime/tensor.hpp"
+#include "runtime/weights.hpp"
 #include "shim.hpp"
 
 using namespace bmm;
@@ -24,7 +25,7 @@ bmm_status bmm_tensor_wrap(bmm_context* context, void* data, bmm_dtype dtype, in
 bmm_status bmm_tensor_view(const bmm_tensor* base, int64_t offset, int32_t rank, const int64_t* shape,
                            const int64_t* strides, bmm_tensor** out) {
     return guarded_create(__func__, out, [&] {
-        const bmm_dtype type = not_null(base, "base").view.type;
+        const bmm_dtype type = not_packed(base, "base").view.type;
         return view_tensor(*base, offset, make_view(nullptr, type, rank, shape, strides));
     });
 }
@@ -55,10 +56,15 @@ bmm_status bmm_tensor_copy(bmm_stream* stream, bmm_tensor* destination, const bm
     return guarded(__func__, [&] { bmm::copy(not_null(stream, "stream"), destination, source); });
 }
 
+bmm_status bmm_tensor_pack(bmm_stream* stream, const bmm_tensor* data, const bmm_pack_options* options,
+                           bmm_tensor** out) {
+    return guarded_create(__func__, out, [&] { return pack(not_null(stream, "stream"), data, options); });
+}
+
 void* bmm_tensor_data(const bmm_tensor* tensor) {
     return guarded_get(__func__, [&] {
         if (Loan* const loan = not_null(tensor, "tensor").loan) loan->use_anywhere();
-        return tensor->view.data;
+        return tensor->weights == nullptr ? tensor->view.data : nullptr;
     });
 }
 
@@ -75,7 +81,9 @@ const int64_t* bmm_tensor_shape(const bmm_tensor* tensor) {
 }
 
 const int64_t* bmm_tensor_strides(const bmm_tensor* tensor) {
-    return guarded_get(__func__, [&] { return not_null(tensor, "tensor").view.strides; });
+    return guarded_get(__func__, [&] {
+        return not_null(tensor, "tensor").weights == nullptr ? tensor->view.strides : nullptr;
+    });
 }
 
 int32_t bmm_tensor_is_read_only(const bmm_tensor* tensor) {
@@ -100,6 +108,6 @@ bmm_status bmm_tensor_from_dlpack(bmm_context* context, DLManagedTensorVersioned
 bmm_status bmm_tensor_to_dlpack(const bmm_tensor* tensor, DLManagedTensorVersioned** out) {
     return guarded(__func__, [&] {
         not_null(out, "out") = nullptr;
-        *out = export_dlpack(not_null(tensor, "tensor"));
+        *out = export_dlpack(not_packed(tensor, "tensor"));
     });
 }

@@ -62,16 +62,34 @@ enum {
     BMM_C128 = 8,   /* two f64, the real part first */
     BMM_F8E4M3 = 9, /* has no infinity; largest value 448 */
     BMM_F8E5M2 = 10,
-    BMM_I64 = 11 /* for offsets and pointer arrays, not for products */
+    BMM_I64 = 11,    /* for offsets and pointer arrays, not for products */
+    BMM_U8 = 12,     /* may stand wherever BMM_I8 may */
+    BMM_F8E8M0 = 13, /* only for scales: 2^(e - 127), and NaN at 255 */
+    BMM_PACKED = 14  /* the type of what bmm_tensor_pack makes */
 };
 
-/* How f32 products may be computed. TF32 and TF32X3 permit less than FULL, and never require it. */
+/* How products may be computed. The others permit less than FULL, and never require it. TF32 and TF32X3 are
+ * for f32 inputs. INT16 and INT8 are for a B of 8 bits or fewer: A may be rounded in blocks of at most 256
+ * terms of one row, each term to within its block's largest magnitude over 65534 or 254. */
 typedef int32_t bmm_precision;
 enum {
     BMM_PRECISION_DEFAULT = 0, /* the context's setting, else FULL */
     BMM_PRECISION_FULL = 1,
-    BMM_PRECISION_TF32 = 2,  /* inputs rounded to 10 mantissa bits */
-    BMM_PRECISION_TF32X3 = 3 /* three TF32 products, for accuracy near f32's */
+    BMM_PRECISION_TF32 = 2,   /* inputs rounded to 10 mantissa bits */
+    BMM_PRECISION_TF32X3 = 3, /* three TF32 products, for accuracy near f32's */
+    BMM_PRECISION_INT16 = 4,  /* A rounded to 16-bit integers */
+    BMM_PRECISION_INT8 = 5    /* or to 8-bit ones */
+};
+
+/* How the data given to bmm_tensor_pack holds a layer's n x k weights. */
+typedef int32_t bmm_weight_format;
+enum {
+    BMM_WEIGHTS_DENSE = 0, /* [..., n, k] of f32, f16, bf16, fp8, i8 or u8 */
+    BMM_WEIGHTS_U4 = 1,    /* u8 [..., n, at least k/2]: 0 to 15, with term 2j in byte j's low nibble */
+    BMM_WEIGHTS_E2M1 = 2,  /* likewise with fp4 values, for MXFP4 and NVFP4 */
+    /* Plus GGUF's number for the type: Q4_0 2, Q4_1 3, Q5_0 6, Q5_1 7, Q8_0 8, Q4_K 12, Q5_K 13, Q6_K 14 or
+     * MXFP4 39. The data is u8 [..., n, the bytes of a row]. */
+    BMM_WEIGHTS_GGUF = 256
 };
 
 typedef int32_t bmm_activation;
@@ -129,11 +147,22 @@ typedef struct bmm_matmul_options {
     double alpha_imag, beta_imag;   /* complex types only */
     const bmm_tensor* addend;       /* broadcasts to c; null means c itself */
     const bmm_tensor* bias;         /* broadcasts to c */
-    const bmm_tensor* scale_a;      /* f32: A[..., i, j] is times scale_a[..., i/block_a[0], j/block_a[1]] */
-    const bmm_tensor* scale_b;      /* f32: likewise for B */
-    const bmm_tensor* scale_c;      /* f32: broadcasts to c */
+    const bmm_tensor* scale_a;      /* A[..., i, j] is times scale_a[..., i/block_a[0], j/block_a[1]] */
+    const bmm_tensor* scale_b;      /* likewise for B */
+    const bmm_tensor* scale_c;      /* broadcasts to c; scales may have any real floating type */
     int64_t block_a[2], block_b[2]; /* 0 means 1; each scale extent is 1 or the rounded-up quotient */
 } bmm_matmul_options;
+
+/* A weight is scale * (code - zero). GGUF's blocks carry their own scales, and take neither tensor. */
+typedef struct bmm_pack_options {
+    size_t struct_size;
+    bmm_weight_format format;
+    uint32_t flags;          /* 0 */
+    int64_t k;               /* 0: all that a row of data holds */
+    int64_t block[2];        /* weights that share a scale, along n and along k; 0 means 1 */
+    const bmm_tensor* scale; /* [..., n / block[0], k / block[1]], rounded up; any extent may be 1 */
+    const bmm_tensor* zero;  /* shaped likewise, of any real type; default: 8 for U4, else 0 */
+} bmm_pack_options;
 
 /* `count` products of one size, for bmm_gemm_grouped_ex. */
 typedef struct bmm_gemm_group {
@@ -162,7 +191,7 @@ const char* bmm_last_kernel(void);
 /* A type's name, such as "bf16", or null for an unknown value. */
 const char* bmm_dtype_name(bmm_dtype dtype);
 
-/* The bytes in one element of a type, or 0 for an unknown value. */
+/* The bytes in one element of a type, or 0 for BMM_PACKED or an unknown value. */
 size_t bmm_dtype_size(bmm_dtype dtype);
 
 /* Sets the whole process's log level, overriding BMM_LOG. The log is off by default. */
@@ -309,7 +338,15 @@ bmm_status bmm_tensor_fill_normal(bmm_stream* stream, bmm_tensor* tensor, double
  * the two overlap, the whole source is read first. */
 bmm_status bmm_tensor_copy(bmm_stream* stream, bmm_tensor* destination, const bmm_tensor* source);
 
-/* The device address of element [0, ..., 0]; borrowed. */
+/* Copies a layer's weights, as checkpoints store them, into the layout that the device multiplies fastest.
+ * Nothing is rounded, and no input is kept. The result has type BMM_PACKED and shape [..., k, n]. It can be
+ * `b` in bmm_matmul, bmm_matmul_ragged, bmm_matmul_tune or a plan, where any scale_b must be constant along
+ * k, and bmm_tensor_copy decodes it; any other use is an argument error. Dense weights with no scale or zero
+ * point count as their source's type, and all others as f32. BMM_ERROR_UNSUPPORTED during capture. */
+bmm_status bmm_tensor_pack(bmm_stream* stream, const bmm_tensor* data, const bmm_pack_options* options,
+                           bmm_tensor** out);
+
+/* The device address of element [0, ..., 0]; borrowed. Null for packed weights. */
 void* bmm_tensor_data(const bmm_tensor* tensor);
 
 /* The element type. */
@@ -321,10 +358,10 @@ int32_t bmm_tensor_rank(const bmm_tensor* tensor);
 /* The extent of each dimension. Valid as long as the tensor. */
 const int64_t* bmm_tensor_shape(const bmm_tensor* tensor);
 
-/* The stride of each dimension. Valid as long as the tensor. */
+/* The stride of each dimension. Valid as long as the tensor. Null for packed weights. */
 const int64_t* bmm_tensor_strides(const bmm_tensor* tensor);
 
-/* 1 if the tensor views a read-only DLPack import, else 0. */
+/* 1 for packed weights and for views of a read-only DLPack import, else 0. */
 int32_t bmm_tensor_is_read_only(const bmm_tensor* tensor);
 
 /* The tensor's context. Borrowed: do not release it. */
@@ -346,12 +383,12 @@ bmm_status bmm_tensor_from_dlpack(bmm_context* context, struct DLManagedTensorVe
 bmm_status bmm_tensor_to_dlpack(const bmm_tensor* tensor, struct DLManagedTensorVersioned** out);
 
 /* ---- Products.
- * Types: f32, f16, bf16, i8 and fp8 mix freely and sum in f32; i8 x i8 sums exactly and may also give i32;
- * f64, c64 and c128 do not mix. Other combinations are BMM_ERROR_UNSUPPORTED.
- * Edges: beta == 0 never reads C. alpha == 0 or k == 0 never reads A or B, whose data may then be null. A
- * finite alpha or beta beyond f32's range is an argument error, unless c is f64, c128 or i32.
- * Overlap: an output that overlaps itself, or starts where A or B starts, is an argument error. Any other
- * input that shares a byte with the output is copied first. Pointer arrays have their own rule, below. ----
+ * Types: f32, f16, bf16, i8, u8 and fp8 mix freely and sum in f32; i8 and u8 in any mix sum exactly and may
+ * also give i32; f64, c64 and c128 do not mix. Other combinations are BMM_ERROR_UNSUPPORTED. Edges: beta == 0
+ * never reads C. alpha == 0 or k == 0 never reads A or B, whose data may then be null. A finite alpha or beta
+ * beyond f32's range is an argument error, unless c is f64, c128 or i32. Overlap: an output that overlaps
+ * itself, or starts where A or B starts, is an argument error. Any other input that shares a byte with the
+ * output is copied first. Pointer arrays have their own rule, below. ----
  */
 
 /* Multiplies tensors by NumPy's matmul rules, with any strides. A and B broadcast to c's batch shape, which
@@ -383,10 +420,11 @@ bmm_status bmm_plan_create(bmm_stream* stream, double alpha, const bmm_tensor* a
                            double beta, bmm_tensor* c, const bmm_matmul_options* options, bmm_plan** out);
 
 /* Does the product, on any stream of the plan's context, with element [0, ..., 0] of each operand at the
- * address given; null means the planned tensor's own. At the planned alignment it gives the bits that
- * bmm_matmul gave when the plan was made. At any other, another kernel may serve it. An addend, bias or
- * scale_c that was exactly c follows the run's c; other option tensors stay, and are read at each run. The
- * rules on overlap hold, but it is not checked that a GPU can reach the addresses. It may be captured. */
+ * address given; null means the planned tensor's own, and is the only choice for packed weights. At the
+ * planned alignment it gives the bits that bmm_matmul gave when the plan was made. At any other, another
+ * kernel may serve it. An addend, bias or scale_c that was exactly c follows the run's c; other option
+ * tensors stay, and are read at each run. The rules on overlap hold, but it is not checked that a GPU can
+ * reach the addresses. It may be captured. */
 bmm_status bmm_plan_run(const bmm_plan* plan, bmm_stream* stream, const void* a, const void* b, void* c);
 
 /* The name of the plan's kernel, or "" if its output is empty. */

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/weights/layout.hpp"
 #include "dispatch/tuning/signature.hpp"
 
 namespace bmm {
@@ -96,6 +97,7 @@ static_assert(kFirstOfEstimate + std::size(kOfEstimate) == Traits::kCount);
 }  // namespace
 
 double item_bytes(const Problem& problem, Role role) {
+    if (role == kB && problem.is_packed()) return static_cast<double>(problem.packed.layout->matrix_bytes);
     return static_cast<double>(problem.rows_of(role)) * static_cast<double>(problem.columns_of(role)) *
            size_of(problem.operand[role].type);
 }

@@ -30,9 +30,10 @@ struct TypeCode {
     bmm_dtype type;
     uint8_t code;
 };
-constexpr TypeCode kTypeCodes[] = {{BMM_I8, 0},   {BMM_I32, 0},     {BMM_I64, 0},    {BMM_F16, 2},
-                                   {BMM_F32, 2},  {BMM_F64, 2},     {BMM_BF16, 4},   {BMM_C64, 5},
-                                   {BMM_C128, 5}, {BMM_F8E4M3, 10}, {BMM_F8E5M2, 12}};
+constexpr TypeCode kTypeCodes[] = {{BMM_I8, 0},     {BMM_I32, 0},     {BMM_I64, 0},     {BMM_F16, 2},
+                                   {BMM_F32, 2},    {BMM_F64, 2},     {BMM_BF16, 4},    {BMM_C64, 5},
+                                   {BMM_C128, 5},   {BMM_F8E4M3, 10}, {BMM_F8E5M2, 12}, {BMM_U8, 1},
+                                   {BMM_F8E8M0, 14}};
 
 bmm_dtype dtype_of(const DLManagedTensorVersioned& source) {
     for (const auto [type, code] : kTypeCodes) {
@@ -41,7 +42,7 @@ bmm_dtype dtype_of(const DLManagedTensorVersioned& source) {
     }
     fail(BMM_ERROR_UNSUPPORTED,
          "source has type code {} with {} bits and {} lanes, but must be one lane of f16, bf16, f32, f64, "
-         "i8, i32, i64, c64, c128, e4m3 or e5m2",
+         "i8, u8, i32, i64, c64, c128, e4m3, e5m2 or e8m0",
          source.type_code, source.type_bits, source.type_lanes);
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/backend/device.hpp"
 #include "core/problem/describe.hpp"
+#include "core/weights/layout.hpp"
 #include "dispatch/dispatcher.hpp"
 
 namespace bmm {
@@ -20,6 +21,13 @@ using ContextHold = std::unique_ptr<bmm_context, ReleaseContext>;
 ContextHold hold(bmm_context& context);
 
 uint64_t next_tensor_number();
+
+// The owner of a packed tensor's storage.
+struct PackedWeights {
+    WeightLayout layout;
+    uint64_t form;  // its hash
+    std::shared_ptr<void> memory;
+};
 
 }  // namespace bmm
 
@@ -55,6 +63,7 @@ struct bmm_tensor {
     std::shared_ptr<void> owner;  // null for the caller's memory
     bool is_read_only;
     bmm::Loan* loan = nullptr;  // the owner, if the storage is borrowed and work on it is asynchronous
+    const bmm::PackedWeights* weights = nullptr;  // the owner, if the tensor is packed
 
     uint64_t number = bmm::next_tensor_number();  // never reused, unlike its address
 

@@ -5,6 +5,7 @@
 #include "core/support/fail.hpp"
 #include "runtime/context.hpp"
 #include "runtime/environment.hpp"
+#include "runtime/tensor.hpp"
 
 namespace bmm {
 namespace {
@@ -50,10 +51,20 @@ bmm_context_options read_context_options(const bmm_context_options* given) {
     const bmm_context_options options = read_struct<40>(given);
     if (options.threads < 0 || options.threads > kMostThreads)
         reject("options.threads is {}, but must be 0 to {}", options.threads, kMostThreads);
-    check_enum(options.precision, BMM_PRECISION_TF32X3, "precision", "bmm_precision");
+    check_enum(options.precision, BMM_PRECISION_INT8, "precision", "bmm_precision");
     check_enum(options.batch_invariant, BMM_OFF, "batch_invariant", "bmm_switch");
     check_enum(options.pointer_checks, BMM_OFF, "pointer_checks", "bmm_switch");
     check_enum(options.autotune, BMM_OFF, "autotune", "bmm_switch");
+    return options;
+}
+
+bmm_pack_options read_pack_options(const bmm_pack_options* given) {
+    bmm_pack_options options = read_struct<56>(given);
+    if (options.flags != 0)
+        fail(BMM_ERROR_UNSUPPORTED,
+             "options.flags is {0} ({0:#x}), but this libbmm knows no flag for packing", options.flags);
+    if (options.k < 0) reject("options.k is {}, but must not be negative", options.k);
+    read_blocks(options.block, "block", options.block);
     return options;
 }
 
@@ -62,7 +73,7 @@ ProductOptions read_product_options(const bmm_stream& stream, const bmm_matmul_o
     if (given == nullptr) return read;
     const bmm_matmul_options options = read_struct<128>(given);
     if (options.split_k < 0) reject("options.split_k is {}, but must not be negative", options.split_k);
-    check_enum(options.precision, BMM_PRECISION_TF32X3, "precision", "bmm_precision");
+    check_enum(options.precision, BMM_PRECISION_INT8, "precision", "bmm_precision");
     check_enum(options.batch_invariant, BMM_OFF, "batch_invariant", "bmm_switch");
     check_enum(options.activation, BMM_ACTIVATION_SILU, "activation", "bmm_activation");
     if ((options.flags & ~uint32_t{BMM_CONJ_A | BMM_CONJ_B | BMM_REDUCE_BATCH}) != 0) {
@@ -87,9 +98,7 @@ ProductOptions read_product_options(const bmm_stream& stream, const bmm_matmul_o
 
     const auto read_tensor = [&](Role role, const bmm_tensor* tensor, const char* name) {
         if (tensor == nullptr) return;
-        check_same_device(stream, *tensor->context, name);
-        tensor->use_on(stream);
-        read.tensor[role] = &tensor->view;
+        read.tensor[role] = &input_view(stream, tensor, name);
         read.has_epilogue = true;
     };
     read_tensor(kAddend, options.addend, "options.addend");

@@ -29,6 +29,8 @@ public:
     void upload(const View& /*destination*/, const void* /*host*/) override {}
     void download(const View& /*source*/, void* /*host*/) override {}
     void run(const Elementwise& /*operation*/) override {}
+    void pack(Packing& /*packing*/) override {}
+    void unpack(const Unpacking& /*unpacking*/) override {}
     const char* prepare(Launcher& /*launcher*/, const Problem& /*problem*/) override { return nullptr; }
     const char* launch(const Launcher& /*launcher*/, const Problem& /*problem*/) override { return nullptr; }
 
@@ -51,6 +53,7 @@ bmm_plan::bmm_plan(bmm_stream& stream, const TensorArguments& arguments) : conte
     check_not_capturing(stream);
     const ProductOptions options = read_product_options(stream, arguments.options);
     describe(stream, arguments, options);
+    has_packed_b_ = arguments.b->weights != nullptr;
     hold_tensors(arguments);
 
     Problem problem;
@@ -72,7 +75,7 @@ bmm_plan::bmm_plan(bmm_stream& stream, const TensorArguments& arguments) : conte
 }
 
 void bmm_plan::describe(bmm_stream& stream, const TensorArguments& arguments, ProductOptions options) {
-    View views[kRoleCount] = {input_view(stream, arguments.a, "a"), input_view(stream, arguments.b, "b"),
+    View views[kRoleCount] = {input_view(stream, arguments.a, "a"), weights_view(stream, arguments.b, "b"),
                               output_view(stream, arguments.c, "c")};
     for (const Role role : {kA, kB, kC}) {
         own_[role] = views[role].data;
@@ -86,7 +89,9 @@ void bmm_plan::describe(bmm_stream& stream, const TensorArguments& arguments, Pr
         views[role].data = views[kC].data;
         options.tensor[role] = &views[role];
     }
-    describe_matmul({arguments.alpha, arguments.beta, views[kA], views[kB], views[kC]}, options, described_);
+    describe_matmul(
+        {arguments.alpha, arguments.beta, views[kA], views[kB], views[kC], packed_operand(*arguments.b)},
+        options, described_);
     if (described_.is_empty()) return;
     for (const Role role : kMayBeC) {
         follows_c_[role] = described_.has(role) && is_exactly_c(described_, role);
@@ -111,6 +116,8 @@ void bmm_plan::run(bmm_stream& stream, const void* a, const void* b, void* c) co
         reject("stream belongs to another context (on {}), but must belong to the plan's (on {})",
                stream.context->name, context_->name);
     }
+    if (has_packed_b_ && b != nullptr)
+        reject("b is {}, but must be null, since the plan's b is packed weights", b);
     use_own_for_null(a, b, c);
     for (Loan* loan : loans_) loan->use_on(*stream.queue);
     const char* declined = nullptr;

@@ -42,7 +42,7 @@ private:
     void* own_[3];                   // of a, b and c
 
     const bmm_context* context_of_routine_ = nullptr;  // null if a routine is not all that a run needs
-    bool is_empty_, needs_safeguards_, is_forced_;
+    bool is_empty_, needs_safeguards_, is_forced_, has_packed_b_;
     bmm::PreparedProduct product_;
 
     bmm::Problem described_;

@@ -57,9 +57,12 @@ inline void check_reachable(const bmm_stream& stream, const Problem& problem, co
 }
 
 TensorCall tensor_call(const bmm_stream& stream, const TensorArguments& arguments, bool writes_c = true) {
-    return {arguments.alpha, arguments.beta, input_view(stream, arguments.a, "a"),
-            input_view(stream, arguments.b, "b"),
-            (writes_c ? output_view : input_view)(stream, arguments.c, "c")};
+    return {arguments.alpha,
+            arguments.beta,
+            input_view(stream, arguments.a, "a"),
+            weights_view(stream, arguments.b, "b"),
+            (writes_c ? output_view : input_view)(stream, arguments.c, "c"),
+            packed_operand(*arguments.b)};
 }
 
 }  // namespace

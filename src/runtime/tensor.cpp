@@ -6,6 +6,7 @@
 #include "core/support/fail.hpp"
 #include "core/support/float_mode.hpp"
 #include "runtime/context.hpp"
+#include "runtime/weights.hpp"
 
 namespace bmm {
 namespace {
@@ -75,14 +76,30 @@ TensorHandle view_tensor(const bmm_tensor& base, int64_t offset, View view) {
         new bmm_tensor{hold(*base.context), view, storage, base.owner, base.is_read_only, base.loan});
 }
 
+const bmm_tensor& not_packed(const bmm_tensor* tensor, const char* name) {
+    if (not_null(tensor, name).weights == nullptr) return *tensor;
+    reject("{} is packed weights, which can only be b in a product or the source of bmm_tensor_copy", name);
+}
+
+PackedOperand packed_operand(const bmm_tensor& tensor) {
+    const PackedWeights* const weights = tensor.weights;
+    return weights == nullptr ? PackedOperand{}
+                              : PackedOperand{&weights->layout, weights->form, weights->layout.counts_as};
+}
+
 const View& input_view(const bmm_stream& stream, const bmm_tensor* tensor, const char* name) {
+    return weights_view(stream, &not_packed(tensor, name), name);
+}
+
+const View& weights_view(const bmm_stream& stream, const bmm_tensor* tensor, const char* name) {
     check_same_device(stream, *not_null(tensor, name).context, name);
     tensor->use_on(stream);
     return tensor->view;
 }
 
 const View& output_view(const bmm_stream& stream, const bmm_tensor* tensor, const char* name) {
-    if (not_null(tensor, name).is_read_only) reject("{} is read-only, but an output must be writable", name);
+    if (not_packed(tensor, name).is_read_only)
+        reject("{} is read-only, but an output must be writable", name);
     return input_view(stream, tensor, name);
 }
 
@@ -130,7 +147,7 @@ void fill_normal(bmm_stream& stream, bmm_tensor* tensor, double mean, double dev
 
 void copy(bmm_stream& stream, bmm_tensor* destination, const bmm_tensor* source) {
     const View& to = output_view(stream, destination, "destination");
-    const View& from = input_view(stream, source, "source");
+    const View& from = weights_view(stream, source, "source");
     if (is_complex(from.type) && !is_complex(to.type)) {
         fail(BMM_ERROR_UNSUPPORTED,
              "source is {} and destination is {}, but a complex source converts only to c64 or c128",
@@ -144,6 +161,7 @@ void copy(bmm_stream& stream, bmm_tensor* destination, const bmm_tensor* source)
                shape_text(to));
     }
     if (!check_writable(to, "destination")) return;
+    if (source->weights != nullptr) return unpack(stream, to, *source, broadcast);
     check_data(from.data, from.type, "source");
     if (!may_share_bytes(to, broadcast)) return stream.queue->run(copy_operation(to, broadcast));
     if (!are_same_elements(to, broadcast))

@@ -11,6 +11,9 @@
 
 namespace bmm {
 
+struct Packing;
+struct Unpacking;
+
 using DoneCallback = void (*)(void* user, bmm_status status, const char* message);
 
 // The backend's half of an event.
@@ -38,6 +41,9 @@ public:
     virtual void upload(const View& destination, const void* host) = 0;
     virtual void download(const View& source, void* host) = 0;
     virtual void run(const Elementwise& operation) = 0;
+    // A queue that can read the zero points now sets the layout's has_whole_zeros.
+    virtual void pack(Packing& packing) = 0;
+    virtual void unpack(const Unpacking& unpacking) = 0;
 
     // Gives the launcher its record, if it needs one. Returns as Implementation::prepare does.
     virtual const char* prepare(Launcher& launcher, const Problem& problem) {

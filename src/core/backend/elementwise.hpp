@@ -37,8 +37,7 @@ BMM_INLINE double round_to_odd(int64_t value) {
 BMM_INLINE Complex<double> load(const void* data, bmm_dtype type, int64_t at) {
     if (type == BMM_C128) return static_cast<const Complex<double>*>(data)[at];
     if (type == BMM_C64) return convert<Complex<double>>(static_cast<const Complex<float>*>(data)[at]);
-    if (type == BMM_I64) return {static_cast<double>(static_cast<const int64_t*>(data)[at]), 0};
-    return {load_as<double>(data, type, at), 0};
+    return {load_real(data, type, at), 0};
 }
 
 BMM_INLINE void store(void* data, bmm_dtype type, int64_t at, Complex<double> value) {
@@ -50,6 +49,7 @@ BMM_INLINE void store(void* data, bmm_dtype type, int64_t at, Complex<double> va
         case BMM_C64: static_cast<Complex<float>*>(data)[at] = convert<Complex<float>>(value); break;
         case BMM_F64: store_real(double{}); break;
         case BMM_I64: store_real(int64_t{}); break;
+        case BMM_F8E8M0: store_real(Float8E8M0{}); break;
         default: with_narrow_type(type, store_real);
     }
 }

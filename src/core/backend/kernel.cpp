@@ -1,34 +1,9 @@
 #include "core/backend/kernel.hpp"
 
 #include "core/problem/group_sample.hpp"
+#include "core/support/hasher.hpp"
 
 namespace bmm {
-namespace {
-
-class Hasher {
-public:
-    template <class... Values>
-    void add(Values... values) {
-        (mix(static_cast<uint64_t>(values)), ...);
-    }
-    uint64_t value() const { return fold(state_, 0x9E3779B97F4A7C15); }
-
-private:
-    static uint64_t fold(uint64_t a, uint64_t b) {
-        const auto product = static_cast<unsigned __int128>(a) * b;
-        return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-    }
-
-    // Each position has its own salt, so the multiplications do not wait for one another.
-    void mix(uint64_t value) {
-        salt_ += 0xD1B54A32D192ED03;
-        state_ += fold(value ^ salt_, (value + 0x8CB92BA72F3D8DD7) ^ (salt_ >> 7));
-    }
-
-    uint64_t state_ = 0, salt_ = 0;
-};
-
-}  // namespace
 
 std::string Kernel::why_not(const Problem& problem, const DeviceProperties& device) const {
     const std::string lacking = features.first_lacking(Features(problem));
@@ -52,6 +27,7 @@ uint64_t hash_of(const Problem& problem) {
                    misalignment | role << 4 | operand.type << 8 | int{operand.conjugate} << 16);
         for (int d = 0; d < rank; ++d) hasher.add(problem.dimension[d].stride[role]);
     }
+    if (problem.is_packed()) hasher.add(problem.packed.form);
     if (problem.has(kScaleA)) hasher.add(problem.block_a[0], problem.block_a[1]);
     if (problem.has(kScaleB)) hasher.add(problem.block_b[0], problem.block_b[1]);
     if (problem.addressing == Addressing::kGrouped) {

@@ -31,6 +31,7 @@ inline constexpr OperandNames kGemvNames = {"a", "x", "y"};
 struct TensorCall {
     double alpha, beta;
     const View &a, &b, &c;
+    PackedOperand packed{};  // if b is
 };
 
 struct BlasMatrix {

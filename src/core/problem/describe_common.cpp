@@ -10,12 +10,13 @@ namespace {
 void check_option_type(Role role, bmm_dtype type, bmm_dtype c_type) {
     const char* const name = kOptionNames[role];
     if (role >= kScaleA) {
-        if (type != BMM_F32)
-            fail(BMM_ERROR_UNSUPPORTED, "{} is {}, but scales must be f32", name, name_of(type));
+        if (!is_real_floating(type))
+            fail(BMM_ERROR_UNSUPPORTED,
+                 "{} is {}, but scales must be f32, f64, f16, bf16, e4m3, e5m2 or e8m0", name, name_of(type));
     } else if (widens_to_f32(c_type) || c_type == BMM_I32) {
         if (widens_to_f32(type) || type == BMM_I32) return;
         fail(BMM_ERROR_UNSUPPORTED,
-             "{} is {}, but with c of {} it must be f32, f16, bf16, i8, i32, e4m3 or e5m2", name,
+             "{} is {}, but with c of {} it must be f32, f16, bf16, i8, u8, i32, e4m3 or e5m2", name,
              name_of(type), name_of(c_type));
     } else if (type != c_type) {
         fail(BMM_ERROR_UNSUPPORTED, "{0} is {1}, but with c of {2} it must be {2}", name, name_of(type),
@@ -122,10 +123,10 @@ void apply_complex_options(Problem& problem, const ProductOptions& options) {
 
 void reject_types(const Problem& problem) {
     fail(BMM_ERROR_UNSUPPORTED,
-         "a is {}, b is {} and c is {}, but the legal types are: any mix of f32, f16, bf16, i8, e4m3 and "
-         "e5m2; i8 and i8 "
-         "into i32; or all of f64, all of c64 or all of c128",
-         name_of(problem.a().type), name_of(problem.b().type), name_of(problem.c().type));
+         "a is {}, b is {}{} and c is {}, but the legal types are: any mix of f32, f16, bf16, i8, u8, e4m3 "
+         "and e5m2; i8 or u8 into i32; or all of f64, all of c64 or all of c128",
+         name_of(problem.a().type), problem.is_packed() ? "packed weights that count as " : "",
+         name_of(problem.type_of_b()), name_of(problem.c().type));
 }
 
 void reject_alias(const void* data, const char* output, const char* input) {

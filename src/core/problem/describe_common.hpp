@@ -19,20 +19,27 @@ struct OutputFrame {
 void attach_epilogue(Problem& problem, const ProductOptions& options, const OutputFrame& frame);
 
 inline bool are_legal_types(bmm_dtype a, bmm_dtype b, bmm_dtype c) {
-    if (a == b && b == c) return a != BMM_I32 && a != BMM_I64;
-    if (c == BMM_I32) return a == BMM_I8 && b == BMM_I8;
+    if (a == b && b == c) return !contains(set_of(BMM_I32, BMM_I64, BMM_F8E8M0), a);
+    if (c == BMM_I32) return is_integer_byte(a) && is_integer_byte(b);
     return widens_to_f32(a) && widens_to_f32(b) && widens_to_f32(c);
+}
+
+// Only packed weights have kernels that round A to integers.
+inline bmm_precision precision_that_applies(const Problem& problem, bmm_precision permitted) {
+    const bool applies = permitted >= BMM_PRECISION_INT16
+                             ? problem.is_packed()
+                             : problem.a().type == BMM_F32 && problem.b().type == BMM_F32;
+    return applies ? permitted : BMM_PRECISION_FULL;
 }
 
 // Completes a problem that has its sizes, scalars, addressing, A, B, C and batch dimensions (the reduced ones
 // still among them).
 inline void apply_options(Problem& problem, const ProductOptions& options, const OutputFrame& frame) {
-    if (!are_legal_types(problem.a().type, problem.b().type, problem.c().type)) reject_types(problem);
+    if (!are_legal_types(problem.a().type, problem.type_of_b(), problem.c().type)) reject_types(problem);
     // Not a loop, which g++ turns into a string instruction that takes 10 ns to start.
     Operand* const operand = problem.operand;
     operand[kAddend] = operand[kBias] = operand[kScaleA] = operand[kScaleB] = operand[kScaleC] = {};
-    problem.precision =
-        problem.a().type == BMM_F32 && problem.b().type == BMM_F32 ? options.precision : BMM_PRECISION_FULL;
+    problem.precision = precision_that_applies(problem, options.precision);
     problem.activation = options.activation;
     problem.batch_invariant = options.batch_invariant;
     problem.split_k = options.batch_invariant ? 0 : options.split_k;

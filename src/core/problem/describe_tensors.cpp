@@ -4,6 +4,7 @@
 #include "core/problem/describe_common.hpp"
 #include "core/problem/overlap.hpp"
 #include "core/support/fail.hpp"
+#include "core/weights/layout.hpp"
 
 namespace bmm {
 namespace {
@@ -57,6 +58,7 @@ void set_matrices(const TensorCall& call, const Stack& a, const Stack& b, const 
     problem.operand[kA] = a.matrix;
     problem.operand[kB] = b.matrix;
     problem.operand[kC] = c.matrix;
+    problem.packed = call.packed;
     problem.batch_rank = std::max({a.batch_rank, b.batch_rank, c.batch_rank});
     for (int d = 0, rank = problem.batch_rank; d < rank; ++d) {
         problem.dimension[d] = {1, {a.stride(d, rank), b.stride(d, rank), c.stride(d, rank)}};
@@ -71,6 +73,44 @@ void check_sum_length(const TensorCall& call, const Problem& problem) {
             reject_shapes(call, "the number of terms in each sum must not overflow int64_t");
         }
     }
+}
+
+void check_scale_beside_packed(const Problem& problem, const ProductOptions& options) {
+    const View* const scale = options.tensor[kScaleB];
+    if (scale == nullptr || problem.operand[kScaleB].row_stride == 0) return;
+    reject(
+        "options.scale_b has shape {}, but beside packed weights it must be constant along k; give block "
+        "scales to bmm_tensor_pack",
+        shape_text(*scale));
+}
+
+// Weights that lie in rows are an ordinary operand, unless their scales and the call's would need one place.
+void restate_rows_of_weights(Problem& problem, const ProductOptions& options) {
+    const WeightLayout& layout = *problem.packed.layout;
+    const Plane& scales = layout.plane[kScalePlane];
+    if (!layout.in_rows || (scales.present() && problem.has(kScaleB)) || problem.b().data == nullptr) return;
+    Operand& b = problem.operand[kB];
+    const bmm_dtype type = type_of(layout.codes);
+    b = {b.data, problem.k > 1 ? 1 : 0, problem.n > 1 ? layout.panel_bytes / size_of(type) : 0, type, false};
+    if (scales.present()) {
+        const bool along_k = scales.blocks > 1, along_n = scales.column_block < layout.n;
+        problem.operand[kScaleB] = {static_cast<char*>(b.data) + scales.start, along_k ? 1 : 0,
+                                    along_n ? scales.blocks : 0, scales.type, false};
+        problem.block_b[0] = along_k ? scales.term_block : 1;
+        problem.block_b[1] = along_n ? scales.column_block : 1;
+    }
+    for (int d = 0; d < problem.batch_rank + problem.reduce_rank; ++d) {
+        int64_t* const strides = problem.dimension[d].stride;
+        if (scales.present()) strides[kScaleB] = strides[kB] / size_of(scales.type);
+        strides[kB] /= size_of(type);
+    }
+    problem.precision = precision_that_applies(problem, options.precision);
+}
+
+void settle_packed_weights(Problem& problem, const ProductOptions& options) {
+    if (!problem.is_packed()) return;
+    check_scale_beside_packed(problem, options);
+    restate_rows_of_weights(problem, options);
 }
 
 }  // namespace
@@ -105,6 +145,7 @@ void describe_matmul(const TensorCall& call, const ProductOptions& options, Prob
         if (extent != of_c) frame.summed |= 1U << d;
     }
     apply_options(problem, options, frame);
+    settle_packed_weights(problem, options);
     check_sum_length(call, problem);
     check_no_self_overlap(call.c, "c");
     check_pointers(problem, kMatrixNames);
@@ -126,6 +167,9 @@ void describe_ragged(const TensorCall& call, const View& offsets, const ProductO
     problem.addressing = call.b.rank == 3   ? Addressing::kRaggedM
                          : call.a.rank == 3 ? Addressing::kRaggedN
                                             : Addressing::kRaggedK;
+    if (problem.is_packed() && problem.addressing != Addressing::kRaggedM)
+        reject_shapes(call,
+                      "b is packed weights, so it must be the one of rank 3, and the offsets must cut m");
     const int64_t groups = (call.b.rank == 3 ? call.b : call.a.rank == 3 ? call.a : call.c).shape[0];
     problem.dimension[0].extent = groups;
 
@@ -137,6 +181,7 @@ void describe_ragged(const TensorCall& call, const View& offsets, const ProductO
     }
     problem.offsets = {offsets.data, offsets.strides[0], offsets.type};
     apply_options(problem, options, {});
+    settle_packed_weights(problem, options);
     check_no_self_overlap(call.c, "c");
     check_pointers(problem, kMatrixNames);
     if (!problem.is_empty()) check_data(offsets.data, offsets.type, "offsets");

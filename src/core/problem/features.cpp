@@ -15,8 +15,12 @@ static_assert(std::size(kRoles) == kRoleCount);
 constexpr const char* kAddressings[] = {"a strided batch",       "pointer arrays",
                                         "a product ragged in m", "a product ragged in n",
                                         "a product ragged in k", "a grouped call"};
-constexpr const char* kPrecisions[] = {"", "BMM_PRECISION_FULL", "BMM_PRECISION_TF32",
-                                       "BMM_PRECISION_TF32X3"};
+constexpr const char* kPrecisions[] = {"",
+                                       "BMM_PRECISION_FULL",
+                                       "BMM_PRECISION_TF32",
+                                       "BMM_PRECISION_TF32X3",
+                                       "BMM_PRECISION_INT16",
+                                       "BMM_PRECISION_INT8"};
 constexpr const char* kActivations[] = {"", "BMM_ACTIVATION_RELU", "BMM_ACTIVATION_GELU",
                                         "BMM_ACTIVATION_GELU_TANH", "BMM_ACTIVATION_SILU"};
 constexpr const char* kNeeds[] = {"batch dimensions that do not merge into one",
@@ -40,6 +44,7 @@ std::string Features::first_lacking(const Features& needed) const {
             return value < std::ssize(names) ? names[value] : fmt::format("option {}", value);
         }
         if (values_[aspect] == 0) return kRoles[aspect];
+        if (value == BMM_PACKED) return "packed weights";
         return is_dtype(value) ? fmt::format("{} of {}", kRoles[aspect], name_of(value))
                                : fmt::format("{} of type {}", kRoles[aspect], value);
     }

@@ -92,15 +92,16 @@ constexpr Features kEvenBatches = kStrided | kPointerArrays | kBatchDimensions,
                    kUnevenBatches = kRaggedOutput | kRaggedSum | kGroups,
                    kBatches = kEvenBatches | kUnevenBatches;
 
-// What with_narrow_type() can read as f32, and all that load_as() can.
+// The signed bytes, what with_narrow_type() can read as f32, and all that load_as() can.
 constexpr ValueSet kByteTypes = set_of(BMM_I8, BMM_F8E4M3, BMM_F8E5M2),
-                   kNarrowTypes = set_of(BMM_F32, BMM_F16, BMM_BF16) | kByteTypes,
+                   kNarrowTypes = set_of(BMM_F32, BMM_F16, BMM_BF16, BMM_U8) | kByteTypes,
                    kLoadedTypes = kNarrowTypes | set_of(BMM_I32, BMM_F64, BMM_C64, BMM_C128);
 
-// Multiplied without rounding them, which also meets the precisions that allow TF32.
+// Multiplied without rounding them, which also meets the precisions that permit rounding.
 constexpr Features inputs(ValueSet of_a, ValueSet of_b) {
     return Features(kA, of_a) | Features(kB, of_b) |
-           Features(kPrecisionAspect, set_of(BMM_PRECISION_FULL, BMM_PRECISION_TF32, BMM_PRECISION_TF32X3));
+           Features(kPrecisionAspect, set_of(BMM_PRECISION_FULL, BMM_PRECISION_TF32, BMM_PRECISION_TF32X3,
+                                             BMM_PRECISION_INT16, BMM_PRECISION_INT8));
 }
 
 constexpr Features inputs(ValueSet of_both) {
@@ -114,8 +115,8 @@ constexpr Features kF32Operands = Features(kA, set_of(BMM_F32)) | Features(kB, s
 // The inputs that Problem::sum_type() may sum in this type.
 constexpr ValueSet types_summed_as(bmm_dtype sum_type) {
     if (sum_type == BMM_F32) return kNarrowTypes;
-    if (sum_type == BMM_F64) return set_of(BMM_F64, BMM_I8);
-    return set_of(sum_type == BMM_I32 ? BMM_I8 : sum_type);
+    if (sum_type == BMM_F64) return set_of(BMM_F64) | kIntegerBytes;
+    return sum_type == BMM_I32 ? kIntegerBytes : set_of(sum_type);
 }
 
 constexpr Features kInputScales = Features(kScaleA, set_of(BMM_F32)) | Features(kScaleB, set_of(BMM_F32));
@@ -126,6 +127,12 @@ constexpr Features kEpilogue =
     kInputScales | Features(kScaleC, set_of(BMM_F32)) |
     Features(kActivationAspect,
              set_of(BMM_ACTIVATION_RELU, BMM_ACTIVATION_GELU, BMM_ACTIVATION_GELU_TANH, BMM_ACTIVATION_SILU));
+
+constexpr Features scales_of(ValueSet types) {
+    return Features(kScaleA, types) | Features(kScaleB, types) | Features(kScaleC, types);
+}
+
+constexpr Features kPackedWeights{kB, set_of(BMM_PACKED)};
 
 // Every kind of sum, as the generic kernels take them.
 constexpr Features kSums = kBatchReduction | kEmptySum | kScalesWithinSum | kFixedOrder;

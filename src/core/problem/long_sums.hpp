@@ -2,12 +2,29 @@
 // into spans, and adds the spans' sums in a wider type.
 #pragma once
 
+#include <bit>
+
 #include "core/problem/problem.hpp"
 
 namespace bmm {
 
-// An i32 holds this many terms of -128 * -128, and an f32 holds the second number exactly.
-constexpr int64_t kMostTermsInI32 = (1 << 17) - 1, kMostIntegerTermsInF32 = 1 << 10;
+// The greatest size of a term of two bytes.
+BMM_INLINE int64_t largest_integer_term(const Problem& problem) {
+    return (problem.a().type == BMM_U8 ? 255 : 128) * (problem.type_of_b() == BMM_U8 ? 255 : 128);
+}
+
+// How many such terms an i32 surely holds, and how many an f32 holds exactly.
+BMM_INLINE int64_t most_terms_in_i32(const Problem& problem) {
+    return INT32_MAX / largest_integer_term(problem);
+}
+BMM_INLINE int64_t most_integer_terms_in_f32(const Problem& problem) {
+    return (1 << 24) / largest_integer_term(problem);
+}
+
+// A span of an integer sum has this many terms, which is a power of two.
+inline int64_t terms_in_integer_span(const Problem& problem) {
+    return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most_terms_in_i32(problem))));
+}
 
 // The type in which the sums of spans are added.
 template <class Sum>
@@ -25,14 +42,14 @@ BMM_INLINE bool wraps_sums(const Problem& problem, Complex<double> alpha) {
            !problem.has(kScaleA) && !problem.has(kScaleB) && !problem.has(kScaleC);
 }
 
-// Whether this is an i8 product whose scales change within the sum, but so seldom that an f32 would round the
-// integers between two changes.
+// Whether this is a product of bytes whose scales change within the sum, but so seldom that an f32 would
+// round the integers between two changes.
 inline bool has_long_integer_blocks(const Problem& problem) {
-    if (problem.a().type != BMM_I8 || problem.b().type != BMM_I8 || !problem.scales_within_sum())
-        return false;
-    return (!problem.scale_a_changes_along_k() || problem.block_a[1] > kMostIntegerTermsInF32) &&
-           (!problem.scale_b_changes_along_k() || problem.block_b[0] > kMostIntegerTermsInF32) &&
-           (problem.reduce_rank == 0 || problem.k > kMostIntegerTermsInF32);
+    if (!problem.has_integer_inputs() || !problem.scales_within_sum()) return false;
+    const int64_t most = most_integer_terms_in_f32(problem);
+    return (!problem.scale_a_changes_along_k() || problem.block_a[1] > most) &&
+           (!problem.scale_b_changes_along_k() || problem.block_b[0] > most) &&
+           (problem.reduce_rank == 0 || problem.k > most);
 }
 
 // Cuts k into spans of at most `most_terms`. If k is shorter, a span takes whole items of a reduced batch.

@@ -102,14 +102,15 @@ bool fold_into_k(Problem& problem, const BatchDimension& dimension) {
     }
     sort_and_merge(problem);
     // A longer k is cut into other blocks, so in invariant mode the strides must not decide it.
-    if (problem.reduce_rank > 0 && !problem.batch_invariant && !problem.scales_within_sum()) {
+    if (problem.reduce_rank > 0 && !problem.batch_invariant && !problem.scales_within_sum() &&
+        !problem.is_packed()) {
         for (int d = problem.batch_rank + problem.reduce_rank - 1; d >= problem.batch_rank; --d) {
             if (fold_into_k(problem, problem.dimension[d])) erase_dimension(problem, d);
         }
     }
     for (int d = problem.batch_rank - 1; d >= 0; --d) {
         const BatchDimension& dimension = problem.dimension[d];
-        if (fold(problem, dimension, kRows) || fold(problem, dimension, kColumns))
+        if (fold(problem, dimension, kRows) || (!problem.is_packed() && fold(problem, dimension, kColumns)))
             erase_dimension(problem, d);
     }
 }
@@ -165,7 +166,7 @@ bool normalise(Problem& problem) {
     if (is_better_transposed(problem) && may_transpose(problem)) transpose(problem);
     if (problem.m == 1 || problem.n == 1 || problem.k <= 1) {
         settle_unused_strides(problem.operand[kA], problem.m, problem.k);
-        settle_unused_strides(problem.operand[kB], problem.k, problem.n);
+        if (!problem.is_packed()) settle_unused_strides(problem.operand[kB], problem.k, problem.n);
         settle_unused_strides(problem.operand[kC], problem.m, problem.n);
     }
     return true;

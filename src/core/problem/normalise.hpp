@@ -13,12 +13,13 @@ namespace bmm {
 // - C has a unit column stride if either of its strides was 1, and a vector output is a row: n is 1 only if m
 //   is. (Not so for a batch-invariant complex product, whose bits a swap of A and B would change.)
 // - Along an extent of 1, A, B and C have stride 1, or 0 if their other stride is 1; other operands have 0.
+// - Packed weights stay B and whole: such a problem is never transposed, and nothing is folded into n or k.
 // A grouped problem is left as describe_groups() made it: transposed if it was column-major.
 bool normalise(Problem& problem);
 
-// Whether the problem's transpose is certain to give the same bits, or need not.
+// Whether the problem has a transpose, and that is certain to give the same bits or need not.
 inline bool may_transpose(const Problem& problem) {
-    return !(problem.batch_invariant && is_complex(problem.c().type));
+    return !problem.is_packed() && !(problem.batch_invariant && is_complex(problem.c().type));
 }
 
 void drop_operand(Problem& problem, Role role);

@@ -57,13 +57,23 @@ struct Group {
     bool conjugate[2];
 };
 
+struct WeightLayout;
+
+// What a product knows of a B whose type is BMM_PACKED. That B's `data` is at a matrix's start, its batch
+// strides count bytes, and its other strides are 0.
+struct PackedOperand {
+    const WeightLayout* layout;  // in host memory, and valid only during a call
+    uint64_t form;               // its hash
+    bmm_dtype counts_as;
+};
+
 // Kernels see only normalised problems (normalise.hpp lists what they may rely on).
 struct Problem {
     int64_t m, n, k;
     Complex<double> alpha, beta;
     Operand operand[kRoleCount];  // an absent addend means C itself
     Addressing addressing;
-    bmm_precision precision;  // FULL unless A and B are f32
+    bmm_precision precision;  // FULL unless it permits something for these types
     bmm_activation activation;
     bool batch_invariant;
     int64_t split_k;  // the caller's wish: 0 automatic, else the most pieces
@@ -74,6 +84,7 @@ struct Problem {
     RaggedOffsets offsets;  // set only for ragged products
     const Group* groups;    // in host memory; set only for grouped products
     int64_t group_count;
+    PackedOperand packed;  // set only for packed weights
 
     // The output's batch dimensions, outermost first, then those that are summed. The rest is not
     // initialised.
@@ -84,6 +95,13 @@ struct Problem {
     BMM_INLINE const Operand& b() const { return operand[kB]; }
     BMM_INLINE const Operand& c() const { return operand[kC]; }
     BMM_INLINE bool has(Role role) const { return operand[role].present(); }
+
+    BMM_INLINE bool is_packed() const { return b().type == BMM_PACKED; }
+    // In the rules on types.
+    BMM_INLINE bmm_dtype type_of_b() const { return is_packed() ? packed.counts_as : b().type; }
+    BMM_INLINE bool has_integer_inputs() const {
+        return is_integer_byte(a().type) && is_integer_byte(type_of_b());
+    }
 
     // Of A, B, or any operand with C's shape.
     BMM_INLINE int64_t rows_of(Role role) const { return role == kB ? k : m; }
@@ -136,7 +154,7 @@ struct Problem {
     // it is in f64 for an i32 output, and else in f32. See long_sums.hpp for sums that outgrow it.
     BMM_INLINE bmm_dtype sum_type() const {
         if (!widens_to_f32(a().type)) return a().type;
-        if (a().type != BMM_I8 || b().type != BMM_I8) return BMM_F32;
+        if (!has_integer_inputs()) return BMM_F32;
         if (!scales_within_sum()) return BMM_I32;
         return c().type == BMM_I32 ? BMM_F64 : BMM_F32;
     }

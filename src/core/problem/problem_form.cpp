@@ -10,7 +10,7 @@ auto form_of(const Problem& problem) {
     return std::tuple(problem.m, problem.n, problem.k, problem.split_k, problem.addressing, problem.precision,
                       problem.activation, problem.batch_invariant, problem.reads_addend(),
                       problem.c().type == BMM_I32 && problem.alpha.re == 1, problem.batch_rank,
-                      problem.reduce_rank);
+                      problem.reduce_rank, problem.is_packed() ? problem.packed.form : 0);
 }
 
 auto form_of(const Operand& operand) {

@@ -65,8 +65,9 @@ void reject_data(const void* data, bmm_dtype type, const char* name) {
 }
 
 void check_dtype(bmm_dtype type, const char* name) {
+    if (type == BMM_PACKED) reject("{} is BMM_PACKED, but only bmm_tensor_pack makes packed weights", name);
     if (!is_dtype(type))
-        reject("{} is {}, but must be a bmm_dtype ({} to {})", name, type, int{BMM_F32}, int{BMM_I64});
+        reject("{} is {}, but must be a bmm_dtype ({} to {})", name, type, int{BMM_F32}, int{BMM_F8E8M0});
 }
 
 int64_t element_count(const View& view) {

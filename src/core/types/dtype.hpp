@@ -9,7 +9,7 @@ namespace bmm {
 
 constexpr bmm_dtype kNoType = 0;
 
-enum class TypeKind { kReal, kFp8, kInteger, kComplex };
+enum class TypeKind { kReal, kFp8, kInteger, kComplex, kExponent, kPacked };
 
 struct TypeFacts {
     bmm_dtype type;
@@ -33,6 +33,9 @@ inline constexpr TypeFacts kTypeTable[] = {
     {BMM_F8E4M3, "e4m3", 0, TypeKind::kFp8,     true},
     {BMM_F8E5M2, "e5m2", 0, TypeKind::kFp8,     true},
     {BMM_I64,    "i64",  3, TypeKind::kInteger, false},
+    {BMM_U8,     "u8",   0, TypeKind::kInteger, true},
+    {BMM_F8E8M0, "e8m0", 0, TypeKind::kExponent, false},
+    {BMM_PACKED, "packed", 0, TypeKind::kPacked, false},  // so its strides count bytes
 };
 // clang-format on
 
@@ -62,6 +65,9 @@ constexpr ValueSet types_of_kind(TypeKind kind) {
 }
 
 constexpr ValueSet kKnownTypes = packed_column(1, [](const TypeFacts&) { return true; }),
+                   kIntegerBytes = set_of(BMM_I8, BMM_U8),
+                   kRealFloatingTypes = types_of_kind(TypeKind::kReal) | types_of_kind(TypeKind::kFp8) |
+                                        types_of_kind(TypeKind::kExponent),
                    kF32Types = packed_column(1, [](const TypeFacts& facts) { return facts.widens_to_f32; }),
                    kComplexTypes = types_of_kind(TypeKind::kComplex),
                    kFp8Types = types_of_kind(TypeKind::kFp8),
@@ -90,6 +96,14 @@ BMM_INLINE constexpr bool is_fp8(bmm_dtype type) {
 
 BMM_INLINE constexpr bool is_integer(bmm_dtype type) {
     return contains(kIntegerTypes, type);
+}
+
+BMM_INLINE constexpr bool is_integer_byte(bmm_dtype type) {
+    return contains(kIntegerBytes, type);
+}
+
+BMM_INLINE constexpr bool is_real_floating(bmm_dtype type) {
+    return contains(kRealFloatingTypes, type);
 }
 
 BMM_INLINE constexpr bool widens_to_f32(bmm_dtype type) {

@@ -20,6 +20,9 @@ struct Float8E4M3 {
 struct Float8E5M2 {
     uint8_t bits;
 };
+struct Float8E8M0 {
+    uint8_t bits;
+};
 template <class Real>
 struct Complex {
     Real re, im;
@@ -36,13 +39,15 @@ constexpr bmm_dtype kTypeOf = std::is_same_v<T, float>             ? BMM_F32
                               : std::is_same_v<T, Complex<double>> ? BMM_C128
                               : std::is_same_v<T, Float8E4M3>      ? BMM_F8E4M3
                               : std::is_same_v<T, Float8E5M2>      ? BMM_F8E5M2
+                              : std::is_same_v<T, uint8_t>         ? BMM_U8
+                              : std::is_same_v<T, Float8E8M0>      ? BMM_F8E8M0
                               : std::is_same_v<T, int64_t>         ? BMM_I64
                                                                    : kNoType;
 
 template <class T>
 constexpr bool kIsComplex = is_complex(kTypeOf<T>);
 
-static_assert(kF32Types == set_of(BMM_F32, BMM_F16, BMM_BF16, BMM_I8, BMM_F8E4M3, BMM_F8E5M2),
+static_assert(kF32Types == set_of(BMM_F32, BMM_F16, BMM_BF16, BMM_I8, BMM_U8, BMM_F8E4M3, BMM_F8E5M2),
               "with_narrow_type() needs a case for each type that widens to f32");
 
 // Calls `action` with a value of the C++ type of `type`, which widens to f32 or is i32.
@@ -52,6 +57,7 @@ BMM_INLINE auto with_narrow_type(bmm_dtype type, Action action) {
         case BMM_F16: return action(Half{});
         case BMM_BF16: return action(BFloat16{});
         case BMM_I8: return action(int8_t{});
+        case BMM_U8: return action(uint8_t{});
         case BMM_I32: return action(int32_t{});
         case BMM_F8E4M3: return action(Float8E4M3{});
         case BMM_F8E5M2: return action(Float8E5M2{});
@@ -105,6 +111,13 @@ BMM_INLINE float to_float(float value) {
 BMM_INLINE float to_float(int8_t value) {
     return static_cast<float>(value);
 }
+BMM_INLINE float to_float(uint8_t value) {
+    return static_cast<float>(value);
+}
+// The least value is a subnormal f32.
+BMM_INLINE float to_float(Float8E8M0 value) {
+    return bits_as<float>(uint32_t{value.bits} << 23 | (value.bits == 0 || value.bits == 255 ? 1U << 22 : 0));
+}
 BMM_INLINE float to_float(int32_t value) {
     return static_cast<float>(value);
 }
@@ -140,12 +153,13 @@ BMM_INLINE float to_float(Float8E4M3 value) {
 
 template <class Integer, class Real>
 BMM_INLINE Integer saturate(Real value) {
-    constexpr auto kLargest = static_cast<Integer>((uint64_t{1} << (8 * sizeof(Integer) - 1)) - 1);
+    constexpr int kSignBits = std::is_signed_v<Integer> ? 1 : 0;
+    constexpr auto kLargest = static_cast<Integer>((uint64_t{1} << (8 * sizeof(Integer) - kSignBits)) - 1);
     constexpr auto kBound = static_cast<Real>(uint64_t{kLargest} + 1);
     const Real rounded = std::rint(value);
     if (rounded >= kBound) return kLargest;
-    if (rounded >= -kBound) return static_cast<Integer>(rounded);
-    return static_cast<Integer>(rounded < 0 ? -kLargest - 1 : 0);
+    if (rounded >= -kBound * kSignBits) return static_cast<Integer>(rounded);
+    return static_cast<Integer>(rounded < 0 ? (-kLargest - 1) * kSignBits : 0);
 }
 
 template <class T>
@@ -181,6 +195,12 @@ BMM_INLINE T from_float(float value) {
         code = static_cast<uint16_t>(minifloat::round<5, 2>(value, 0x7b, 0x7f));
 #endif
         return {static_cast<uint8_t>(code)};
+    } else if constexpr (std::is_same_v<T, Float8E8M0>) {
+        // The nearest power of two, and of two such the larger. It has no zero, and no sign.
+        const auto bits = bits_as<uint32_t>(value);
+        if (!(value >= 0)) return {255};
+        const uint32_t exponent = value < 0x1.8p-127F ? 0 : (bits + (1U << 22)) >> 23;
+        return {static_cast<uint8_t>(exponent < 254 ? exponent : 254)};
     } else if constexpr (std::is_integral_v<T>) {
         return saturate<T>(value);
     } else {
@@ -234,6 +254,14 @@ BMM_INLINE Value load_as(const void* data, bmm_dtype type, int64_t index) {
             return convert<Value>(static_cast<const decltype(stored)*>(data)[index]);
         });
     }
+}
+
+// An element of any real type, such as a scale.
+BMM_INLINE double load_real(const void* data, bmm_dtype type, int64_t index) {
+    if (type == BMM_I64) return static_cast<double>(static_cast<const int64_t*>(data)[index]);
+    if (type != BMM_F8E8M0) return load_as<double>(data, type, index);
+    const Float8E8M0 value = static_cast<const Float8E8M0*>(data)[index];
+    return value.bits == 0 ? 0x1p-127 : to_float(value);
 }
 
 }  // namespace bmm

@@ -6,6 +6,7 @@
 #include "core/support/fail.hpp"
 #include "core/support/float_mode.hpp"
 #include "cpu/driver/block_copy.hpp"
+#include "cpu/driver/weight_packing.hpp"
 
 namespace bmm::cpu {
 namespace {
@@ -15,7 +16,7 @@ constexpr int64_t kBlockElements = 4096;
 // Sums follow the caller's rounding mode, as in BLAS. Conversions and activations are defined without it.
 bool needs_nearest(const Problem& problem) {
     return problem.activation != BMM_ACTIVATION_NONE || problem.c().type != problem.sum_type() ||
-           (is_integer(problem.a().type) && is_integer(problem.b().type));
+           problem.has_integer_inputs() || problem.precision >= BMM_PRECISION_INT16;
 }
 
 }  // namespace
@@ -88,6 +89,16 @@ void CpuQueue::run(const Elementwise& operation) {
     pool_.run(operation.count, 20e-9 * static_cast<double>(operation.count), [&](int64_t first, int64_t end) {
         for (int64_t index = first; index < end; ++index) apply(operation, index);
     });
+}
+
+void CpuQueue::pack(Packing& packing) {
+    const FloatModeScope as_on_every_device(FloatModeScope::kAllDefaults);
+    pack_weights(packing, pool_);
+}
+
+void CpuQueue::unpack(const Unpacking& unpacking) {
+    const FloatModeScope as_on_every_device(FloatModeScope::kAllDefaults);
+    unpack_weights(unpacking, pool_);
 }
 
 const char* CpuQueue::launch(const Launcher& launcher, const Problem& problem) {

@@ -17,6 +17,8 @@ public:
     void upload(const View& destination, const void* host) override;
     void download(const View& source, void* host) override;
     void run(const Elementwise& operation) override;
+    void pack(Packing& packing) override;
+    void unpack(const Unpacking& unpacking) override;
     const char* launch(const Launcher& launcher, const Problem& problem) override;
 
 private:

@@ -90,8 +90,8 @@ Term Epilogue::stage_scale(Slot slot, const Operand& scale, Range rows, Range co
         for (int64_t j = 0; j < width; ++j) {
             const int64_t column =
                 slot == kColumnScale ? (origin_.n + columns.first + j) / problem_.block_b[1] : j;
-            const float value =
-                static_cast<const float*>(scale.data)[row * scale.row_stride + column * scale.col_stride];
+            const auto value = static_cast<Real>(
+                load_real(scale.data, scale.type, row * scale.row_stride + column * scale.col_stride));
             std::fill_n(buffer + (i * width + j) * parts, parts, value);
         }
     }

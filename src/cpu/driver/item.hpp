@@ -22,7 +22,8 @@ Item item_at(const Problem& problem, int64_t index);
 // One of the products that batch reduction sums into `item`.
 Item term_at(const Problem& problem, const Item& item, int64_t index);
 
-// Where a slice lies in the whole product, whose coordinates still index the scales of A and B.
+// Where a slice lies in the whole product, whose coordinates still index packed weights and the scales of A
+// and B.
 struct Origin {
     int64_t m = 0, n = 0, k = 0;
 };

@@ -25,18 +25,19 @@ constexpr int64_t kMostSpansInRound = 64;
 bool needs_spans(const Problem& problem, bmm_dtype sum_type, int32_t pieces) {
     if (is_uneven(problem) || problem.k == 0) return false;
     if (sum_type == BMM_I32) {
-        return problem.scales_within_sum() ||
-               (has_more_terms_than(problem, kMostTermsInI32) && !wraps_sums(problem, problem.alpha));
+        return problem.scales_within_sum() || (has_more_terms_than(problem, most_terms_in_i32(problem)) &&
+                                               !wraps_sums(problem, problem.alpha));
     }
     if (problem.batch_invariant) return chains_in_k(problem) > kChainsInSpan / problem.reduce_count();
     return alignment_of(sum_type) == 4 && has_more_terms_than(problem, kMostTermsInPiece * pieces);
 }
 
 // Integer sums are exact however they are cut, so their spans are equal, and enough for threads to share.
-int64_t terms_in_integer_span(int64_t k) {
+int64_t terms_in_equal_spans(const Problem& problem) {
     constexpr int64_t kSpanMultiple = 16, kTermMultiple = 256;
-    if (k <= kSpanTerms) return kSpanTerms;
-    return round_up(ceil_div(k, round_up(ceil_div(k, kSpanTerms), kSpanMultiple)), kTermMultiple);
+    const int64_t k = problem.k, most = terms_in_integer_span(problem);
+    if (k <= most) return most;
+    return round_up(ceil_div(k, round_up(ceil_div(k, most), kSpanMultiple)), kTermMultiple);
 }
 
 Pool& one_thread() {
@@ -75,12 +76,14 @@ public:
                       : problem.c().type == BMM_I32 ? BMM_F64
                                                     : BMM_F32) {
         const bool counts_chains = has_chains(problem, variant.sum_type);
-        most_terms_ = counts_chains                                   ? kChainsInSpan * chain_terms(problem)
-                      : variant.sum_type == BMM_I32 && !scales_spans_ ? terms_in_integer_span(problem.k)
-                                                                      : kSpanTerms;
+        const bool sums_integers = variant.sum_type == BMM_I32;
+        const int64_t usual = sums_integers ? terms_in_integer_span(problem) : kSpanTerms;
+        most_terms_ = counts_chains                     ? kChainsInSpan * chain_terms(problem)
+                      : sums_integers && !scales_spans_ ? terms_in_equal_spans(problem)
+                                                        : usual;
         most_items_ = scales_spans_   ? 1
                       : counts_chains ? kChainsInSpan / chains_in_k(problem)
-                                      : kSpanTerms / problem.k;
+                                      : usual / problem.k;
         // The finished values take the place of the spans' sums.
         constexpr int64_t kColumnUnit = 16, kSide = 256;
         const int64_t room = (kReservedBytes - 2 * kCacheLine) / (parts_ * 8 + size_of(value_type_));
@@ -167,7 +170,7 @@ private:
         const Problem& problem = window.problem;
         const Item item = first_item(problem, span);
         const auto scale = [&](Role role, int64_t offset) -> double {
-            return problem.has(role) ? static_cast<const float*>(item.data[role])[offset] : 1;
+            return problem.has(role) ? load_real(item.data[role], problem.operand[role].type, offset) : 1;
         };
         const ScaleGrid of_a(problem, kScaleA), of_b(problem, kScaleB);
         const int64_t term = window.origin.k + span.terms.first,

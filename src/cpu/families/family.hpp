@@ -48,10 +48,11 @@ struct Family {
 extern const Family kGenericFamily, kDirectFamily, kFoldedFamily, kPackedFamily, kStreamFamily, kDotFamily,
     kScaledFamily, kGroupsFamily;
 
+constexpr Features kCpuEpilogue = feature::kEpilogue | feature::scales_of(kRealFloatingTypes);
+
 // What packing and the epilogue do for any family that uses them.
 inline Features converting_features(const Variant& variant) {
-    return feature::inputs(feature::types_summed_as(variant.sum_type)) | feature::kEvenBatches |
-           feature::kEpilogue;
+    return feature::inputs(feature::types_summed_as(variant.sum_type)) | feature::kEvenBatches | kCpuEpilogue;
 }
 
 // For a family whose tiles read and write every operand where it lies.

@@ -2,6 +2,7 @@
 // order and with the roundings of the outer-product tiles, so it gives their bits in batch-invariant mode.
 #include "core/problem/scale_grid.hpp"
 #include "core/types/arithmetic.hpp"
+#include "core/weights/layout.hpp"
 #include "cpu/driver/cost.hpp"
 #include "cpu/driver/epilogue.hpp"
 #include "cpu/driver/spans.hpp"
@@ -59,16 +60,21 @@ private:
 
     Sum element(const Item& item, Role role, int64_t row, int64_t column) const {
         const Operand operand = operand_at(problem_, item, role, row, column);
-        if constexpr (std::is_integral_v<Sum>) {
-            return *static_cast<const int8_t*>(operand.data);
+        Sum value;
+        if (operand.type == BMM_PACKED) {
+            value = scalar_as<Sum>({weight_at(*problem_.packed.layout, static_cast<const char*>(operand.data),
+                                              origin_.n + column, origin_.k + row),
+                                    0});
         } else {
-            const Sum value = conjugate_if(operand.conjugate, load_as<Sum>(operand.data, operand.type, 0));
-            if (!scales_ || !problem_.has(scale_of(role))) return value;
-            const ScaleGrid grid(problem_, scale_of(role));
-            const int64_t at = role == kA ? grid.offset(origin_.m + row, origin_.k + column)
-                                          : grid.offset(origin_.n + column, origin_.k + row);
-            return scaled(value, static_cast<const float*>(item.data[scale_of(role)])[at]);
+            value = conjugate_if(operand.conjugate, load_as<Sum>(operand.data, operand.type, 0));
         }
+        if (!scales_ || !problem_.has(scale_of(role))) return value;
+        const ScaleGrid grid(problem_, scale_of(role));
+        const int64_t at = role == kA ? grid.offset(origin_.m + row, origin_.k + column)
+                                      : grid.offset(origin_.n + column, origin_.k + row);
+        using Real = std::conditional_t<alignof(Sum) == sizeof(double), double, float>;
+        return scaled(value, static_cast<Real>(load_real(item.data[scale_of(role)],
+                                                         problem_.operand[scale_of(role)].type, at)));
     }
 
     void add_chain(const Item& item, int64_t row, Range columns, Range terms, Sum* totals) const {
@@ -95,7 +101,14 @@ private:
 };
 
 Features features(const Variant& variant) {
-    return converting_features(variant) | feature::kUnevenBatches | feature::kSums;
+    return converting_features(variant) | feature::kUnevenBatches | feature::kSums |
+           feature::kPackedWeights.only_if(!is_complex(variant.sum_type));
+}
+
+const char* refusal(const Problem& problem, const Variant& variant) {
+    return problem.is_packed() && problem.batch_invariant && variant.sum_type == BMM_F32
+               ? "in batch-invariant mode it does not sum packed weights in their order"
+               : nullptr;
 }
 
 Estimate estimate(const Problem& problem, const Variant& /*variant*/) {
@@ -134,6 +147,6 @@ void run(const Problem& problem, const Variant& variant, const Launch& launch) {
 
 }  // namespace
 
-constinit const Family kGenericFamily{features, no_refusal, estimate, run};
+constinit const Family kGenericFamily{features, refusal, estimate, run};
 
 }  // namespace bmm::cpu

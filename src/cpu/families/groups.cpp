@@ -49,8 +49,8 @@ Problem ragged_part(const Problem& problem, int64_t group, Origin& origin) {
 }
 
 Features features(const Variant& /*variant*/) {
-    return feature::inputs(feature::kLoadedTypes) | feature::kUnevenBatches | feature::kEpilogue |
-           feature::kEmptySum | feature::kScalesWithinSum | feature::kFixedOrder;
+    return feature::inputs(feature::kLoadedTypes) | feature::kUnevenBatches | kCpuEpilogue |
+           feature::kPackedWeights | feature::kEmptySum | feature::kScalesWithinSum | feature::kFixedOrder;
 }
 
 // It may not read a ragged product's offsets, but those only share out the whole.

@@ -10,7 +10,7 @@ Features features(const Variant& variant) {
         return converting_features(variant) | feature::kBatchReduction | feature::kScalesWithinSum |
                feature::kFixedOrder;
     return feature::inputs(set_of(tiles.a_type), set_of(tiles.b_type)) | feature::kEvenBatches |
-           feature::kEpilogue | feature::kBatchReduction |
+           kCpuEpilogue | feature::kBatchReduction |
            feature::kFixedOrder.only_if(variant.sum_type == BMM_I32);
 }
 

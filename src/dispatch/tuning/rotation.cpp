@@ -3,14 +3,24 @@
 #include <algorithm>
 
 #include "core/problem/operand_views.hpp"
+#include "core/weights/layout.hpp"
 
 namespace bmm {
+namespace {
+
+View bytes_of_weights(const Problem& problem) {
+    const int64_t bytes = span_of(view_of(problem, kB)).highest + problem.packed.layout->matrix_bytes;
+    return {problem.b().data, BMM_U8, 1, {bytes}, {1}};
+}
+
+}  // namespace
 
 Rotation::Rotation(Queue& queue, const Problem& problem, int64_t cache_bytes)
     : turns_{{problem.a().data, problem.b().data}} {
     constexpr int64_t kAlignment = 256, kMostCopies = 512;
     if (problem.has_pointer_arrays() || !problem.reads_inputs()) return;
-    const View views[] = {view_of(problem, kA), view_of(problem, kB)};
+    const View views[] = {view_of(problem, kA),
+                          problem.is_packed() ? bytes_of_weights(problem) : view_of(problem, kB)};
     int64_t places[2], bytes = 0;  // of element 0 of each, within one copy of both
     for (const Role role : {kA, kB}) {
         const Span span = span_of(views[role]);

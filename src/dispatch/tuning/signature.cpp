@@ -6,10 +6,24 @@
 #include <bit>
 #include <charconv>
 
+#include "core/weights/layout.hpp"
+
 namespace bmm {
 namespace {
 
+// Such as "packed:u4:32:zeros", with the terms that share a scale.
+std::string weights_text(const WeightLayout& layout) {
+    const Plane& finest = layout.plane[layout.has(kScaleFactors) ? kScaleFactors : kScalePlane];
+    return fmt::format("packed:{}{}{}{}",
+                       layout.codes == Codes::kNibble ? "u4"
+                       : layout.codes == Codes::kFp4  ? "e2m1"
+                                                      : name_of(type_of(layout.codes)),
+                       finest.present() ? fmt::format(":{}", finest.term_block) : "",
+                       layout.has(kZeroPlane) ? ":zeros" : "", layout.has(kOffsetPlane) ? ":offsets" : "");
+}
+
 std::string operand_text(const Problem& problem, Role role) {
+    if (role == kB && problem.is_packed()) return weights_text(*problem.packed.layout);
     const Operand& operand = problem.operand[role];
     const char* const order = operand.col_stride == 1 ? "row" : operand.row_stride == 1 ? "col" : "strided";
     return fmt::format("{}:{}:{}{}", name_of(operand.type), order, line_alignment(problem, role),
@@ -21,7 +35,7 @@ std::string operand_text(const Problem& problem, Role role) {
 std::string signature_of(const Problem& problem) {
     constexpr const char* kAddressings[] = {"",          " pointers", " ragged_m",
                                             " ragged_n", " ragged_k", " grouped"};
-    constexpr const char* kPrecisions[] = {"", "", " tf32", " tf32x3"};
+    constexpr const char* kPrecisions[] = {"", "", " tf32", " tf32x3", " int16", " int8"};
     constexpr const char* kActivations[] = {"", " relu", " gelu", " gelu_tanh", " silu"};
     std::string text =
         fmt::format("{}x({},{},{}) a={} b={} c={}{}{}{}", problem.batch_count(), problem.m, problem.n,

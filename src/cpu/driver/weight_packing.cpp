@@ -1,0 +1,98 @@
+#include "cpu/driver/weight_packing.hpp"
+
+#include <sys/mman.h>
+
+namespace bmm::cpu {
+namespace {
+
+constexpr double kSecondsPerByte = 4e-10;
+
+// Fresh huge pages are quicker to fill, and to read in every product. It is only advice, so it may fail.
+void ask_for_huge_pages(char* memory, int64_t bytes) {
+    constexpr int64_t kHugePage = 2 << 20;
+    const int64_t skipped = -reinterpret_cast<intptr_t>(memory) & (kHugePage - 1);
+    if (bytes >= skipped + kHugePage)
+        madvise(memory + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
+// Calls action(matrix, columns) for each panel, with `columns` as a first and an end.
+template <class Action>
+void for_each_panel(int64_t matrices, int64_t n, double seconds, Pool& pool, const Action& action) {
+    const int64_t panels = ceil_div(n, kPanelColumns);
+    pool.run(matrices * panels, seconds, [&](int64_t first, int64_t end) {
+        for (int64_t index = first; index < end; ++index) {
+            const int64_t column = index % panels * kPanelColumns;
+            action(index / panels, column, std::min(n, column + kPanelColumns));
+        }
+    });
+}
+
+// The columns take turns, a few cache lines of each at a time, so that both sides stay in L1.
+template <class Packer>
+void pack_panel(const Packing& packing, int64_t index, int64_t first_column, int64_t end_column) {
+    constexpr int64_t kTermsInTurn = 256;
+    const WeightLayout layout = packing.layout;  // so that stores cannot seem to change it
+    const MatrixToPack matrix(packing, index);
+    const int64_t pieces = packing.pieces(), in_turn = kTermsInTurn / packing.piece_terms;
+    for (int64_t first = 0; first < pieces; first += in_turn) {
+        const int64_t end = std::min(pieces, first + in_turn);
+        for (int64_t column = first_column; column < end_column; ++column) {
+            for (int64_t piece = first; piece < end; ++piece) Packer::pack(layout, matrix, column, piece);
+        }
+    }
+}
+
+// Returns whether all are whole numbers that a byte of either kind could hold.
+bool pack_plane(const Packing& packing, PlaneRole role, Pool& pool) {
+    const Plane& plane = packing.layout.plane[role];
+    const View& source = packing.source_of(role);
+    const int64_t lines = ceil_div(packing.layout.n, plane.column_block);
+    const double seconds = 2e-9 * static_cast<double>(packing.matrices * lines * plane.blocks);
+    std::atomic<bool> are_whole = true;
+    for_each_panel(packing.matrices, lines, seconds, pool, [&](int64_t matrix, int64_t first, int64_t end) {
+        const int64_t source_matrix = matrix_offset(source, matrix);
+        const char* const packed = packing.to + matrix * packing.layout.matrix_bytes + plane.start;
+        const bool checks = role == kZeroPlane && !is_integer_byte(plane.type);
+        for (int64_t line = first; line < end; ++line) {
+            for (int64_t block = 0; block < plane.blocks; ++block) {
+                pack_number(packing, role, matrix, source_matrix, line, block);
+                if (!checks) continue;
+                const double zero = load_real(packed, plane.type, plane.index_of_block(line, block));
+                if (!(zero >= INT8_MIN && zero <= UINT8_MAX) || zero != static_cast<int>(zero))
+                    are_whole = false;
+            }
+        }
+    });
+    return are_whole;
+}
+
+}  // namespace
+
+void pack_weights(Packing& packing, Pool& pool) {
+    const int64_t bytes = packing.matrices * packing.layout.matrix_bytes;
+    ask_for_huge_pages(packing.to, bytes);
+    with_packer(packing, [&]<class Packer>(Packer) {
+        for_each_panel(packing.matrices, packing.layout.n, kSecondsPerByte * static_cast<double>(bytes), pool,
+                       [&](int64_t matrix, int64_t first, int64_t end) {
+                           pack_panel<Packer>(packing, matrix, first, end);
+                       });
+    });
+    if (packing.scale.type != kNoType) pack_plane(packing, kScalePlane, pool);
+    packing.layout.has_whole_zeros = packing.zero.type == kNoType || pack_plane(packing, kZeroPlane, pool);
+}
+
+void unpack_weights(const Unpacking& unpacking, Pool& pool) {
+    const View& to = unpacking.destination;
+    const int64_t k = to.shape[to.rank - 2], n = to.shape[to.rank - 1], count = element_count(to);
+    for_each_panel(count / k / n, n, 2e-8 * static_cast<double>(count), pool,
+                   [&](int64_t matrix, int64_t first, int64_t end) {
+                       const int64_t source = matrix_offset(unpacking.source, matrix),
+                                     destination = matrix_offset(to, matrix);
+                       for (int64_t term = 0; term < k; ++term) {
+                           for (int64_t column = first; column < end; ++column)
+                               unpack_element(unpacking, source, destination, term, column);
+                       }
+                   });
+}
+
+}  // namespace bmm::cpu
