@@ -225,7 +225,7 @@ TEST_CASE("a bad BLAS argument is named with its value, and nothing is written")
             return bmm_gemm_strided_batched_ex(stream, kRow, kN, kN, 2, 2, 2, 1, left, left_type, 2, 0, b,
                                                BMM_F32, 2, 0, 0, c, BMM_F32, 2, 0, 1, nullptr);
         };
-        CHECK_INVALID(ex(a, 12), "bmm_gemm_strided_batched_ex: ", "a_type", "12");
+        CHECK_INVALID(ex(a, 15), "bmm_gemm_strided_batched_ex: ", "a_type", "15");
         CHECK_INVALID(ex(reinterpret_cast<char*>(a) + 2, BMM_F32), "align");
         CHECK_EQ(device.values(tensors[2]), Values(256, 7));
     }

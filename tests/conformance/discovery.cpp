@@ -25,7 +25,7 @@ Shape tile_in(const std::string& name) {
 // The output type that a kernel for these inputs is surest to take.
 bmm_dtype usual_output(const Types& types, const Feature* feature) {
     if (types.a != types.b || is_fp8(types.a)) return BMM_F32;
-    if (types.a != BMM_I8) return types.a;
+    if (!is_byte(types.a)) return types.a;
     return feature != nullptr && feature->kind == Feature::Kind::kScales ? BMM_F32 : BMM_I32;
 }
 
@@ -117,6 +117,17 @@ const std::vector<Probe>& probes() {
         {kTiny, {8, 8, 8}},         {kTiny, {16, 16, 16}},      {kTiny, {32, 32, 32}},
         {kTiny, {1, 1, 48}},        {kTiny, {16, 16, 1}}};
     return list;
+}
+
+std::vector<std::string> chosen_kernels(const Device& device) {
+    const std::string shard = setting("BMM_TEST_SHARD");
+    const int shards = shard.empty() ? 1 : std::stoi(shard.substr(shard.find('/') + 1));
+    int position = shard.empty() ? 0 : shards + 1 - std::stoi(shard);
+    std::vector<std::string> names = device.kernels();
+    std::erase_if(names, [&](const std::string& name) {
+        return !name.starts_with(setting("BMM_TEST_KERNEL")) || position++ % shards != 0;
+    });
+    return names;
 }
 
 std::vector<KernelProfile> discover(const Device& device, const std::vector<std::string>& kernels) {

@@ -32,6 +32,14 @@ struct KernelProfile {
     std::string unavailable{};
 };
 
+// Those that start with BMM_TEST_KERNEL; with BMM_TEST_SHARD=i/n, every nth of them from the ith.
+std::vector<std::string> chosen_kernels(const Device& device);
+
+// Such kernels take nothing but packed weights, and weights_kernels_test.cpp sweeps them.
+inline bool is_for_weights(const std::string& kernel) {
+    return kernel.starts_with("weights_");
+}
+
 std::vector<KernelProfile> discover(const Device& device, const std::vector<std::string>& kernels);
 
 }  // namespace conformance

@@ -117,9 +117,9 @@ TEST_CASE("read-only survives views and export, and nothing writes through it") 
 
 TEST_CASE("an export describes the view, keeps its storage alive, and can be imported again") {
     FOR_EACH_DEVICE(device) {
-        for (const bmm_dtype type : kAllTypes) {
+        for (bmm_dtype type = BMM_F32; type <= BMM_F8E8M0; ++type) {
             DLManagedTensorVersioned* managed =
-                exported(view(device.filled(type, {12}, 3), 5, {2, 3}, {-4, 2}));
+                exported(view(device.filled(type, {12}, 4), 5, {2, 3}, {-4, 2}));
             const DLTensor& described = managed->dl_tensor;
             const Producer local(device);
             CHECK_EQ(Shape{managed->major, described.code, described.bits, described.lanes,
@@ -132,7 +132,7 @@ TEST_CASE("an export describes the view, keeps its storage alive, and can be imp
             bmm_tensor* back = nullptr;
             CHECK_OK(bmm_tensor_from_dlpack(device.context(), managed, &back));
             CHECK_EQ(bmm_tensor_dtype(back), type);
-            CHECK_EQ(device.values(Tensor(back))[0], 3);
+            CHECK_EQ(device.values(Tensor(back))[0], 4);
         }
     }
 }

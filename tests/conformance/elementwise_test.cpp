@@ -53,7 +53,7 @@ void check_conversion(const Device& device, const Tensor& source, const Values& 
 Values near_ties(double hair, uint32_t step) {
     Values values = {kNaN,        kInfinity, -kInfinity, 1e300,  0x1p31,
                      -0x1p31 - 1, 0x1p63,    -0x1p64,    1e-320, 0x1.FFFFFFp127};
-    for (const bmm_dtype type : {BMM_F16, BMM_BF16, BMM_I8, BMM_F8E4M3, BMM_F8E5M2}) {
+    for (const bmm_dtype type : {BMM_F16, BMM_BF16, BMM_I8, BMM_U8, BMM_F8E4M3, BMM_F8E5M2}) {
         for (uint32_t code = 1; code < 1U << (8 * size_of(type)); code += size_of(type) == 2 ? step : 1) {
             const uint32_t previous = code - 1;
             const double value = decode(type, &code).real(), gap = value - decode(type, &previous).real();
@@ -147,7 +147,7 @@ TEST_CASE("a random fill's parameters are checked") {
 
 TEST_CASE("a copy converts every value of each 8-bit and 16-bit type to every type") {
     FOR_EACH_DEVICE(device) {
-        for (const bmm_dtype from : {BMM_F16, BMM_BF16, BMM_I8, BMM_F8E4M3, BMM_F8E5M2}) {
+        for (const bmm_dtype from : {BMM_F16, BMM_BF16, BMM_I8, BMM_U8, BMM_F8E4M3, BMM_F8E5M2, BMM_F8E8M0}) {
             const int64_t count = int64_t{1} << (8 * size_of(from));
             Bytes codes(count * size_of(from));
             for (int64_t code = 0; code < count; ++code)
@@ -168,6 +168,21 @@ TEST_CASE("a copy from a wide type rounds once, to nearest even, and saturates")
             const Values values = device.values(source);
             for (const bmm_dtype to : kAllTypes) check_conversion(device, source, values, to);
         }
+    }
+}
+
+TEST_CASE("a copy to e8m0 takes the nearest power of two, with ties upward, and saturates") {
+    FOR_EACH_DEVICE(device) {
+        Values wanted = {0, 1e-300, 1e300, kInfinity, kNaN, -1, -kInfinity};
+        for (int exponent = -129; exponent <= 128; ++exponent) {
+            for (const double mantissa : {1.0, 1.5 - 0x1p-18, 1.5 - 0x1p-40, 1.5, 1.99})
+                wanted.push_back(std::ldexp(mantissa, exponent));
+        }
+        for (const bmm_dtype from : {BMM_F32, BMM_F64, BMM_BF16, BMM_I32}) {
+            const Tensor source = device.tensor(from, {std::ssize(wanted)}, wanted);
+            check_conversion(device, source, device.values(source), BMM_F8E8M0);
+        }
+        CHECK_EQ(device.values(device.filled(BMM_F8E8M0, {1}, 3)), Values{4});
     }
 }
 

@@ -82,6 +82,35 @@ TEST_CASE("activations are good to the output's precision across their range") {
     }
 }
 
+TEST_CASE("scales may have any real floating type") {
+    Random random(9);
+    for (const bmm_dtype type : kScaleTypes) {
+        for (const Types& types :
+             {all(BMM_F32), Types{BMM_U8, BMM_I8, BMM_F32}, Types{BMM_F8E4M3, BMM_F8E4M3, BMM_BF16}}) {
+            Case spec{
+                .types = types, .m = random.among({1, 5, 35}), .n = 40, .k = 256, .b = {.transposed = true}};
+            spec.scale_a = {type, kRows}, spec.scale_b = {type, kColumns}, spec.scale_c = {type, kEverything};
+            check_everywhere(spec);
+            spec.scale_a = {type, kEverything, 1, 128}, spec.scale_b = {type, kEverything, 128, 128};
+            check_everywhere(spec);
+        }
+    }
+}
+
+// The bound is of f64's rounding, which a scale that passed through f32 would miss by far.
+TEST_CASE("f64 scales keep their precision in f64 and c128 products") {
+    for (const bmm_dtype type : {BMM_F64, BMM_C128}) {
+        for (const int64_t m : {1, 35}) {
+            Case spec{.types = all(type), .m = m, .n = 20, .k = 24, .scale_c = {BMM_F64, kEverything}};
+            check_everywhere(spec);
+            spec.scale_a = {BMM_F64, kRows}, spec.scale_b = {BMM_F64, kColumns};
+            check_everywhere(spec);
+            spec.scale_b = {BMM_F64, kEverything, 8, 1};
+            check_everywhere(spec);
+        }
+    }
+}
+
 TEST_CASE("scales follow one rule, from a whole tensor down to single elements") {
     const std::pair<Extra, Extra> scales[] = {
         {{BMM_F32}, {}},
@@ -156,8 +185,8 @@ TEST_CASE("an option tensor of the wrong shape or type is refused by name") {
                       "[3, 6]");
         CHECK_INVALID(with(&Options::scale_b, device.zeros(BMM_F32, {}), -1), "block_b", "-1");
         CHECK_INVALID(with(&Options::bias, device.wrap(nullptr, BMM_F32, {6})), "bias", "null");
-        CHECK_UNSUPPORTED(with(&Options::scale_a, device.zeros(BMM_F16, {})), "scale_a", "f16", "f32");
-        CHECK_UNSUPPORTED(with(&Options::scale_c, device.zeros(BMM_F64, {})), "scale_c", "f64", "f32");
+        CHECK_UNSUPPORTED(with(&Options::scale_a, device.zeros(BMM_I8, {})), "scale_a", "i8", "floating");
+        CHECK_UNSUPPORTED(with(&Options::scale_c, device.zeros(BMM_C64, {})), "scale_c", "c64", "floating");
         CHECK_UNSUPPORTED(with(&Options::bias, device.zeros(BMM_C64, {})), "bias", "c64");
         CHECK_EQ(device.values(c), Values(24, 7));
         CHECK_OK(with(&Options::scale_b, device.filled(BMM_F32, {1, 6}, 2), INT64_MAX));

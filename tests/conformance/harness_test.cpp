@@ -1,4 +1,5 @@
 // The suite's own parts: its conversions against known codes, and that its judge finds planted faults.
+#include "harness/storages.hpp"
 #include "harness/test.hpp"
 
 namespace conformance {
@@ -39,6 +40,13 @@ TEST_CASE("the reference's conversions give the formats' published codes") {
     CHECK_EQ(code_of(BMM_F8E5M2, 1e9), 0x7B);
     CHECK_EQ(code_of(BMM_F8E5M2, 0x1p-16), 0x01);
     CHECK_EQ(code_of(BMM_I8, -200), 0x80);
+    CHECK_EQ(code_of(BMM_U8, -1), 0x00);
+    CHECK_EQ(code_of(BMM_U8, 300), 0xFF);
+    CHECK_EQ(code_of(BMM_F8E8M0, 1), 127);
+    CHECK_EQ(code_of(BMM_F8E8M0, 0.75), 127);
+    CHECK_EQ(code_of(BMM_F8E8M0, 0), 0);
+    CHECK_EQ(code_of(BMM_F8E8M0, kInfinity), 254);
+    CHECK_EQ(code_of(BMM_F8E8M0, -1), 255);
     const uint8_t top_exponent = 0x7C;
     CHECK_EQ(decode(BMM_F8E4M3, &top_exponent).real(), 384);
     CHECK_EQ(decode(BMM_F8E5M2, &top_exponent).real(), kInfinity);
@@ -56,6 +64,26 @@ TEST_CASE("the judge finds a wrong element, an unwritten one, and a write to a g
         CHECK(contains(fault_after_writing(device, spec, 5, 0), "wrote outside c, 20 bytes"));
         CHECK(contains(fault_after_writing(device, spec, -1, 0), "wrote outside c, -4 bytes"));
         CHECK(contains(Product(device, spec).fault(), "15 wrong"));
+    }
+}
+
+TEST_CASE("the judge allows for rounded activations only as far as the precision does") {
+    FOR_EACH_DEVICE(device) {
+        Case spec = with_weights({.k = 32}, {kQ40});
+        float right = 0;
+        std::copy_n(check(device, spec).begin(), sizeof right, reinterpret_cast<uint8_t*>(&right));
+        const auto is_allowed = [&](bmm_precision precision, double error) {
+            spec.precision = precision;
+            return fault_after_writing(device, spec, 0, right + error).empty();
+        };
+        double weights = 0;
+        for (const double weight : Checkpoint(device, spec, {}).weights()) weights += std::abs(weight);
+        // The largest activation is a little below 1.
+        CHECK_FALSE(is_allowed(BMM_PRECISION_FULL, weights / 100000));
+        CHECK(is_allowed(BMM_PRECISION_INT16, weights / 100000));
+        CHECK_FALSE(is_allowed(BMM_PRECISION_INT16, weights / 40000));
+        CHECK(is_allowed(BMM_PRECISION_INT8, weights / 400));
+        CHECK_FALSE(is_allowed(BMM_PRECISION_INT8, weights / 250));
     }
 }
 

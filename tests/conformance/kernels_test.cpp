@@ -180,7 +180,7 @@ private:
                 // Inputs and outputs are converted apart, so a kernel of many types needs only a sample of
                 // pairs.
                 const bool is_first = &home == &kernel_.homes.front();
-                if (!is_first && types.c != home.types.c && !random_.one_in(6)) continue;
+                if (!is_first && types.c != home.types.c && !random_.one_in(12)) continue;
                 Case spec = home;
                 spec.types = types;
                 spec.beta = random_.among({0.0, -0.5});
@@ -379,22 +379,11 @@ private:
     int cases_ = 0, refusals_ = 0, failures_ = 0;
 };
 
-// Those that start with BMM_TEST_KERNEL; with BMM_TEST_SHARD=i/n, every nth of them from the ith.
-std::vector<std::string> chosen_kernels(const Device& device) {
-    const std::string shard = setting("BMM_TEST_SHARD");
-    const int shards = shard.empty() ? 1 : std::stoi(shard.substr(shard.find('/') + 1));
-    int position = shard.empty() ? 0 : shards + 1 - std::stoi(shard);
-    std::vector<std::string> names = device.kernels();
-    std::erase_if(names, [&](const std::string& name) {
-        return !name.starts_with(setting("BMM_TEST_KERNEL")) || position++ % shards != 0;
-    });
-    return names;
-}
-
 // Discovery is slow, so the test cases share it.
 const std::vector<KernelProfile>& profiles_of(const Device& device) {
     static std::map<std::pair<std::string, std::vector<std::string>>, std::vector<KernelProfile>> known;
-    const std::vector<std::string> names = chosen_kernels(device);
+    std::vector<std::string> names = chosen_kernels(device);
+    std::erase_if(names, is_for_weights);
     const auto [entry, is_new] = known.try_emplace({device.name(), names});
     if (is_new) entry->second = discover(device, names);
     return entry->second;
@@ -403,9 +392,9 @@ const std::vector<KernelProfile>& profiles_of(const Device& device) {
 void sweep_device(const Device& device, void (Sweep::*run)(), std::set<std::string>& seen) {
     int cases = 0, kernels = 0;
     std::map<std::string, int> unavailable;  // by reason
+    for (const std::string& name : chosen_kernels(device)) seen.insert(name);
     for (const KernelProfile& kernel : profiles_of(device)) {
         INFO("device ", device.name(), ", kernel ", kernel.name);
-        seen.insert(kernel.name);
         if (kernel.homes.empty()) {
             CHECK_MESSAGE(!kernel.unavailable.empty(), "it accepts nothing that the sweep offers");
             ++unavailable[kernel.unavailable.substr(kernel.unavailable.rfind(':') + 1)];

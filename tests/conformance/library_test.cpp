@@ -59,11 +59,11 @@ TEST_CASE("the version, and the names of statuses and types") {
         CHECK_EQ(bmm_status_name(status++), "BMM_" + name);
     }
     for (const bmm_status unknown : {-1, 8, INT32_MAX}) CHECK_NE(bmm_status_name(unknown), nullptr);
-    for (const bmm_dtype type : kAllTypes) {
+    for (bmm_dtype type = BMM_F32; type <= BMM_F8E8M0; ++type) {
         CHECK_EQ(bmm_dtype_name(type), std::string(format_of(type).name));
         CHECK_EQ(bmm_dtype_size(type), size_of(type));
     }
-    for (const bmm_dtype unknown : {-1, 0, 12}) {
+    for (const bmm_dtype unknown : {-1, 0, 15}) {
         CHECK_EQ(bmm_dtype_name(unknown), nullptr);
         CHECK_EQ(bmm_dtype_size(unknown), 0);
     }

@@ -39,7 +39,7 @@ TEST_CASE("struct sizes and constants are those of release 1.0") {
     CHECK_EQ(offsetof(bmm_matmul_options, addend), 56);
     CHECK_EQ(offsetof(bmm_matmul_options, block_b), 112);
     CHECK_EQ(sizeof(bmm_gemm_group), 96);
-    CHECK_EQ(Shape(kAllTypes.begin(), kAllTypes.end()), Shape{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
+    CHECK_EQ(Shape(kAllTypes.begin(), kAllTypes.end()), Shape{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12});
     CHECK_EQ(Shape{BMM_ROW_MAJOR, BMM_COL_MAJOR, BMM_NO_TRANS, BMM_TRANS, BMM_CONJ_TRANS},
              Shape{101, 102, 111, 112, 113});
     CHECK_EQ(Shape{BMM_INHERIT, BMM_ON, BMM_OFF, BMM_CONJ_A, BMM_CONJ_B, BMM_REDUCE_BATCH},
@@ -49,6 +49,16 @@ TEST_CASE("struct sizes and constants are those of release 1.0") {
     CHECK_EQ(Shape{BMM_ACTIVATION_NONE, BMM_ACTIVATION_RELU, BMM_ACTIVATION_GELU, BMM_ACTIVATION_GELU_TANH,
                    BMM_ACTIVATION_SILU},
              Shape{0, 1, 2, 3, 4});
+}
+
+TEST_CASE("struct sizes and constants are those of release 1.1") {
+    CHECK_EQ(sizeof(bmm_pack_options), 56);
+    CHECK_EQ(offsetof(bmm_pack_options, k), 16);
+    CHECK_EQ(offsetof(bmm_pack_options, zero), 48);
+    CHECK_EQ(Shape{BMM_U8, BMM_F8E8M0, BMM_PACKED, BMM_PRECISION_INT16, BMM_PRECISION_INT8},
+             Shape{12, 13, 14, 4, 5});
+    CHECK_EQ(Shape{BMM_WEIGHTS_DENSE, BMM_WEIGHTS_U4, BMM_WEIGHTS_E2M1, BMM_WEIGHTS_GGUF},
+             Shape{0, 1, 2, 256});
 }
 
 TEST_CASE("context options: a short struct is an error, and a longer one works if the rest is zero") {
@@ -63,7 +73,7 @@ TEST_CASE("context options: a short struct is an error, and a longer one works i
 TEST_CASE("context options out of range are refused by name") {
     CHECK_INVALID(open_with({.struct_size = 40, .threads = -1}), "threads is -1");
     CHECK_INVALID(open_with({.struct_size = 40, .threads = 4097}), "threads is 4097", "4096");
-    CHECK_INVALID(open_with({.struct_size = 40, .precision = 4}), "precision is 4");
+    CHECK_INVALID(open_with({.struct_size = 40, .precision = 6}), "precision is 6");
     CHECK_INVALID(open_with({.struct_size = 40, .batch_invariant = 3}), "batch_invariant is 3");
     CHECK_INVALID(open_with({.struct_size = 40, .pointer_checks = -1}), "pointer_checks is -1");
     CHECK_INVALID(open_with({.struct_size = 40, .autotune = 3}), "autotune is 3");

@@ -1,49 +1,14 @@
 // Sums that are long, or whose terms are very small.
 #include <algorithm>
 #include <cfenv>
-#include <set>
 
+#include "harness/everywhere.hpp"
 #include "harness/test.hpp"
 
 namespace conformance {
 namespace {
 
 constexpr Types kIntoF32{BMM_I8, BMM_I8, BMM_F32}, kIntoI32{BMM_I8, BMM_I8, BMM_I32};
-
-// Calls action(kernel), which returns whether the kernel accepted, for the library's choice and then for
-// every kernel. The simulator has time only for the last of each family that accepts, whose tile is small.
-void for_each_kernel(const Device& device, const std::function<bool(const std::string&)>& action) {
-    CHECK(action(""));
-    const std::vector<std::string> kernels = device.kernels();
-    std::set<std::string> families;
-    for (auto kernel = kernels.rbegin(); kernel != kernels.rend(); ++kernel) {
-        INFO("kernel ", *kernel);
-        const std::string family = kernel->substr(0, kernel->find('_'));
-        if (device.is_simulated() && families.contains(family)) continue;
-        if (action(*kernel)) families.insert(family);
-    }
-}
-
-void check_on_each_kernel(const Device& device, Product& product, const std::function<void()>& visit = {}) {
-    for_each_kernel(device, [&](const std::string& kernel) {
-        product.force(kernel);
-        const bmm_status status = product.call();
-        if (status == BMM_ERROR_UNSUPPORTED) return false;
-        check_outcome(product, status);
-        if (visit) visit();
-        product.upload();
-        return true;
-    });
-}
-
-void for_each_variant(const std::function<void(const Device&)>& action) {
-    for (const Device& under_test : devices()) {
-        for (const Device& device : variants_of(under_test.name(), {.threads = 3})) {
-            INFO("device ", bmm_context_model(device.context()));
-            action(device);
-        }
-    }
-}
 
 // Terms of nearly 2^14, so that an i32 sum wraps after some 135,000.
 void make_terms_large(Product& product) {
@@ -107,6 +72,29 @@ TEST_CASE("long i8 sums are exact on every kernel") {
             Product product(device, spec);
             make_terms_large(product);
             check_on_each_kernel(device, product);
+        }
+    });
+}
+
+TEST_CASE("sums of u8, and of u8 by i8, are exact past 2^31 on every kernel") {
+    for_each_variant([](const Device& device) {
+        // 255 * 255 passes it after 33,025 terms, and 255 * -128 after 65,793.
+        for (const auto& [a, b] :
+             {std::pair<bmm_dtype, bmm_dtype>{BMM_U8, BMM_U8}, {BMM_U8, BMM_I8}, {BMM_I8, BMM_U8}}) {
+            for (const double alpha : {1.0, 0.25}) {
+                Product product(device, {.types = {a, b, BMM_I32},
+                                         .m = 2,
+                                         .n = 2,
+                                         .k = a == b ? 33'040 : 65'808,
+                                         .b = {.transposed = alpha == 1},
+                                         .alpha = alpha,
+                                         .split_k = 1});
+                for (Array* array : {&product.a(), &product.b()})
+                    array->assign(
+                        [&](int64_t, int64_t, int64_t) { return array->type() == BMM_U8 ? 255 : -128; });
+                product.upload();
+                device.is_simulated() ? void(check(product)) : check_on_each_kernel(device, product);
+            }
         }
     });
 }

@@ -85,7 +85,7 @@ TEST_CASE("outputs round to nearest even, and integers and fp8 saturate") {
 
 TEST_CASE("every finite value of a narrow input reaches the sum unchanged") {
     FOR_EACH_DEVICE(device) {
-        for (const bmm_dtype type : {BMM_F16, BMM_BF16, BMM_I8, BMM_F8E4M3, BMM_F8E5M2}) {
+        for (const bmm_dtype type : {BMM_F16, BMM_BF16, BMM_I8, BMM_U8, BMM_F8E4M3, BMM_F8E5M2}) {
             Values values;
             const uint32_t step = size_of(type) == 2 ? device.scaled(1, 7) : 1;
             for (uint32_t code = 0; code < 1U << (8 * size_of(type)); code += step) {
@@ -110,8 +110,36 @@ TEST_CASE("each precision keeps its bound, and a call's setting beats the contex
     }
 }
 
+TEST_CASE("the integer precisions keep their bound against a narrow B, and round nothing else") {
+    for (const bmm_precision precision : {BMM_PRECISION_INT16, BMM_PRECISION_INT8}) {
+        for (const bmm_dtype b : kMixingTypes) {
+            for (const bmm_dtype a : {BMM_F32, BMM_I8})
+                check_everywhere({.types = {a, b, BMM_F32},
+                                  .m = 3,
+                                  .n = 40,
+                                  .k = 300,
+                                  .b = {.transposed = true},
+                                  .precision = precision});
+        }
+    }
+}
+
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("api" * unless_one_kernel());
+
+TEST_CASE("e8m0 is only for scales") {
+    FOR_EACH_DEVICE(device) {
+        const Tensor powers = device.filled(BMM_F8E8M0, {1, 1}, 2), one = device.filled(BMM_F32, {1, 1}, 1),
+                     c = device.filled(BMM_F32, {1, 1}, 7);
+        CHECK_UNSUPPORTED(matmul(device, powers, one, c), "e8m0");
+        CHECK_UNSUPPORTED(matmul(device, one, powers, c), "e8m0");
+        CHECK_UNSUPPORTED(matmul(device, one, one, powers), "e8m0");
+        bmm_matmul_options options = default_options();
+        options.bias = powers.get();
+        CHECK_UNSUPPORTED(matmul(device, one, one, c, &options), "bias", "e8m0");
+        CHECK_EQ(device.values(c), Values{7});
+    }
+}
 
 TEST_CASE("every other combination of types is refused with the legal ones") {
     FOR_EACH_DEVICE(device) {

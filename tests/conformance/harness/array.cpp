@@ -150,6 +150,19 @@ void Array::set(const Shape& batch_index, int64_t row, int64_t column, Number va
     encode(type(), value, &host_.at(offset(matrix_offset(batch_index), row, column)));
 }
 
+Tensor Array::tensor(size_t least_rank, const Shape& full) const {
+    Shape extents = shape(), strides = strides_;
+    for (size_t d = 0; d < full.size(); ++d) {
+        if (extents[d] == 1) strides[d] = 0;
+        extents[d] = full[d];
+    }
+    while (extents.size() > least_rank && extents.front() == 1) {
+        extents.erase(extents.begin());
+        strides.erase(strides.begin());
+    }
+    return device_->wrap(address(), type(), extents, strides);
+}
+
 void Array::upload() const {
     if (whole_) must(bmm_tensor_upload(device_->stream(), whole_.get(), host_.data(), host_.size()));
 }

@@ -10,6 +10,10 @@ namespace conformance {
 
 // As every byte of an element, NaN in each floating-point type.
 inline constexpr uint8_t kNaNByte = 0xFF;
+// What surrounds an input, so that a stray read spoils the result.
+inline uint8_t poison_of(bmm_dtype type) {
+    return is_integer(type) ? 0x65 : kNaNByte;
+}
 // A modest number in each type. Around an output it shows a stray update, which would leave a NaN as it was.
 inline constexpr uint8_t kMarkByte = 0x3B;
 
@@ -53,6 +57,12 @@ public:
     void draw(const Bytes& pool, uint64_t seed, int64_t first_row, int64_t first_column);
     void set(const Shape& batch_index, int64_t row, int64_t column, Number value);
 
+    uint8_t* element(int64_t matrix, int64_t row, int64_t column) {
+        return &host_[offset(matrix, row, column)];
+    }
+
+    // Drops leading extents of 1 down to `least_rank`, or expands them all to those of `full`.
+    Tensor tensor(size_t least_rank, const Shape& full = {}) const;
     void upload() const;
     Bytes download() const;
     const Bytes& host() const { return host_; }

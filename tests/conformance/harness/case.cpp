@@ -37,15 +37,25 @@ void print(std::ostream& out, const char* name, const Extra& extra) {
     out << '}';
 }
 
+void print(std::ostream& out, const Storage& weights) {
+    out << " packed{format=" << weights.format << " block=" << weights.block_n << 'x' << weights.block_k
+        << " spare=" << weights.spare;
+    print(out, "data", weights.type, weights.layout);
+    print(out, "scale", weights.scale);
+    print(out, weights.fractional_zero ? "fractional-zero" : "zero", weights.zero);
+    out << '}';
+}
+
 }  // namespace
 
 const std::vector<Types>& legal_types() {
     static const std::vector<Types> legal = [] {
-        std::vector<Types> list = {all(BMM_F64), all(BMM_C64), all(BMM_C128), {BMM_I8, BMM_I8, BMM_I32}};
+        std::vector<Types> list = {all(BMM_F64), all(BMM_C64), all(BMM_C128)};
         for (const bool same_inputs : {true, false}) {
             for (const bmm_dtype a : kMixingTypes) {
                 for (const bmm_dtype b : kMixingTypes) {
                     if ((a == b) != same_inputs) continue;
+                    if (is_byte(a) && is_byte(b)) list.push_back({a, b, BMM_I32});
                     for (const bmm_dtype c : kMixingTypes) list.push_back({a, b, c});
                 }
             }
@@ -79,6 +89,7 @@ std::string describe(const Case& spec) {
         out << ' ' << format_of(spec.offset_type).name << " offsets=" << describe(spec.offsets);
     print(out, spec.conjugate_a ? "conj(a)" : "a", spec.types.a, spec.a);
     print(out, spec.conjugate_b ? "conj(b)" : "b", spec.types.b, spec.b);
+    if (spec.is_packed()) print(out, spec.weights);
     print(out, "c", spec.types.c, spec.c);
     print(out, "addend", spec.addend);
     print(out, "bias", spec.bias);
@@ -86,7 +97,8 @@ std::string describe(const Case& spec) {
     print(out, "scale_b", spec.scale_b);
     print(out, "scale_c", spec.scale_c);
     out << name_of(spec.activation, {"", " relu", " gelu", " gelu_tanh", " silu"})
-        << name_of(spec.precision, {"", " precision=full", " precision=tf32", " precision=tf32x3"})
+        << name_of(spec.precision, {"", " precision=full", " precision=tf32", " precision=tf32x3",
+                                    " precision=int16", " precision=int8"})
         << name_of(spec.invariant, {"", " invariant=on", " invariant=off"});
     if (spec.split_k != 0) out << " split_k=" << spec.split_k;
     if (!spec.kernel.empty()) out << " kernel=" << spec.kernel;

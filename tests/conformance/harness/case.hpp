@@ -51,6 +51,21 @@ struct Extra {
     Layout layout{};
 };
 
+inline constexpr bmm_weight_format kNotPacked = -1;
+
+// How a checkpoint stores B for bmm_tensor_pack. Its rows run along n, and its columns along k.
+struct Storage {
+    bmm_weight_format format = kNotPacked;
+    bmm_dtype type = BMM_U8;  // of the data
+    int64_t block_n = 0, block_k = 0;
+    Extra scale{}, zero{};  // their own blocks are unused
+    bool fractional_zero = false;
+    Layout layout{};
+    int64_t spare = 0;  // elements of padding that follow each row's k terms
+
+    bool is_plain() const { return format == BMM_WEIGHTS_DENSE && scale.type == 0 && zero.type == 0; }
+};
+
 enum class Data {
     kUniform,   // every mantissa bit in use; checked against the error bound
     kExact,     // small integers, which every kernel must sum without error
@@ -87,6 +102,7 @@ struct Case {
     int64_t m = 1, n = 1, k = 1;
     Shape batch{};
     Layout a{}, b{}, c{};
+    Storage weights{};  // set it with with_weights
     Number alpha = 1, beta = 0;
     bool conjugate_a = false, conjugate_b = false;
     Extra addend{}, bias{}, scale_a{}, scale_b{}, scale_c{};
@@ -106,6 +122,11 @@ struct Case {
     int64_t first_row = 0, first_column = 0;
 
     bool is_ragged() const { return form >= Form::kRaggedM && form <= Form::kRaggedK; }
+    bool is_packed() const { return weights.format != kNotPacked; }
+    // Whether the precision lets the library round A to integers.
+    bool may_round_a() const {
+        return precision >= BMM_PRECISION_INT16 && size_of(is_packed() ? weights.type : types.b) == 1;
+    }
     bool is_gemv() const { return form >= Form::kGemv; }
     bool has_pointer_arrays() const {
         return form == Form::kPointersEx || form == Form::kGrouped || form == Form::kGemmPointers ||

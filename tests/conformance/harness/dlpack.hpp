@@ -23,7 +23,7 @@ struct DLManagedTensorVersioned {
 
 namespace conformance {
 
-// DLPack's type codes, in the order of kAllTypes.
-constexpr std::array<uint8_t, kAllTypes.size()> kDlpackCodes = {2, 2, 2, 4, 0, 0, 5, 5, 10, 12, 0};
+// DLPack's type codes, for each bmm_dtype from 1.
+constexpr std::array<uint8_t, BMM_F8E8M0> kDlpackCodes = {2, 2, 2, 4, 0, 0, 5, 5, 10, 12, 0, 1, 14};
 
 }  // namespace conformance

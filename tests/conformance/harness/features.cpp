@@ -213,7 +213,7 @@ Case random_plain_case(Random& random, int64_t largest) {
     for (Layout* layout : {&spec.a, &spec.b, &spec.c}) {
         if (random.one_in(5)) layout->padding = random.among({Padding::kOdd, Padding::kShifted});
     }
-    spec.precision = static_cast<bmm_precision>(random.between(0, 3));
+    spec.precision = static_cast<bmm_precision>(random.between(BMM_PRECISION_DEFAULT, BMM_PRECISION_INT8));
     spec.data = random.among({Data::kUniform, Data::kExact});
     spec.placement =
         random.among({Placement::kGuarded, Placement::kGuarded, Placement::kAtEnd, Placement::kAtStart});
@@ -227,6 +227,12 @@ const std::vector<Feature>& features() {
     return list;
 }
 
+void vary_scale_types(Case& spec, Random& random) {
+    for (Extra* scale : {&spec.scale_a, &spec.scale_b, &spec.scale_c}) {
+        if (scale->type != 0 && random.one_in(3)) scale->type = random.among(kScaleTypes);
+    }
+}
+
 Case random_case(uint64_t seed, int64_t largest) {
     Random random(seed);
     Case spec = random_plain_case(random, largest);
@@ -238,6 +244,7 @@ Case random_case(uint64_t seed, int64_t largest) {
         while (feature.kind != kind) feature = random.among(features());
         if (Case changed = spec; feature.apply(changed, random)) spec = changed;
     }
+    vary_scale_types(spec, random);
     return spec;
 }
 

@@ -17,6 +17,9 @@ struct Feature {
 
 const std::vector<Feature>& features();
 
+// The features' scales are f32. This gives some of them another type.
+void vary_scale_types(Case& spec, Random& random);
+
 // A case of any types, sizes up to `largest`, layouts and features.
 Case random_case(uint64_t seed, int64_t largest);
 

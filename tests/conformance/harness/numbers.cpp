@@ -56,6 +56,15 @@ const std::vector<double>& values_by_code(bmm_dtype type) {
     return tables[type];
 }
 
+constexpr int kPowerBias = 127, kPowerNaN = 255;
+
+double nearest_power_of_two(double value) {
+    if (std::isnan(value) || value < 0) return kNaN;
+    value = std::clamp(value, 0x1p-127, 0x1p127);
+    const double below = std::ldexp(1.0, std::ilogb(value));
+    return value < 1.5 * below ? below : 2 * below;
+}
+
 template <class Stored>
 Stored load(const void* element) {
     Stored value;
@@ -71,7 +80,7 @@ void store(void* element, Stored value) {
 }  // namespace
 
 const Format& format_of(bmm_dtype type) {
-    static constexpr std::array<Format, kAllTypes.size() + 1> kFormats = {{
+    static constexpr std::array<Format, BMM_F8E8M0 + 1> kFormats = {{
         {"none", 0, 0, 0, 0, 0},
         {"f32", 4, 1, 8, 23, FLT_MAX},
         {"f64", 8, 1, 11, 52, DBL_MAX},
@@ -84,6 +93,8 @@ const Format& format_of(bmm_dtype type) {
         {"e4m3", 1, 1, 4, 3, 448},
         {"e5m2", 1, 1, 5, 2, 57344},
         {"i64", 8, 1, 0, 63, 0x1p63},
+        {"u8", 1, 1, 0, 8, 255},
+        {"e8m0", 1, 1, 8, 0, 0x1p127},
     }};
     return kFormats.at(type);
 }
@@ -94,8 +105,10 @@ double epsilon_of(bmm_dtype type) {
 
 double round_to(bmm_dtype type, double value) {
     const Format& format = format_of(type);
+    if (type == BMM_F8E8M0) return nearest_power_of_two(value);
     if (format.exponent_bits == 0) {
-        return std::isnan(value) ? 0 : std::clamp(std::nearbyint(value), -format.largest - 1, format.largest);
+        const double lowest = type == BMM_U8 ? 0 : -format.largest - 1;
+        return std::isnan(value) ? 0 : std::clamp(std::nearbyint(value), lowest, format.largest);
     }
     if (format.mantissa_bits == 52 || std::isnan(value)) return value;
     if (format.mantissa_bits == 23) return static_cast<float>(value);
@@ -115,6 +128,10 @@ void encode(bmm_dtype type, Number value, void* element) {
         case BMM_C64: return store(element, std::complex<float>(value));
         case BMM_C128: return store(element, value);
         case BMM_I8: return store(element, static_cast<int8_t>(real));
+        case BMM_U8: return store(element, static_cast<uint8_t>(real));
+        case BMM_F8E8M0:
+            return store(element,
+                         static_cast<uint8_t>(std::isnan(real) ? kPowerNaN : std::ilogb(real) + kPowerBias));
         case BMM_I32: return store(element, static_cast<int32_t>(real));
         case BMM_I64: return store(element, real < 0x1p63 ? static_cast<int64_t>(real) : INT64_MAX);
         case BMM_F16:
@@ -130,6 +147,10 @@ Number decode(bmm_dtype type, const void* element) {
         case BMM_C64: return load<std::complex<float>>(element);
         case BMM_C128: return load<Number>(element);
         case BMM_I8: return load<int8_t>(element);
+        case BMM_U8: return load<uint8_t>(element);
+        case BMM_F8E8M0:
+            return load<uint8_t>(element) == kPowerNaN ? kNaN
+                                                       : std::ldexp(1.0, load<uint8_t>(element) - kPowerBias);
         case BMM_I32: return load<int32_t>(element);
         case BMM_I64: return static_cast<double>(load<int64_t>(element));
         case BMM_F16:

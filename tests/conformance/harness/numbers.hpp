@@ -15,11 +15,15 @@ using Number = std::complex<double>;
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
-inline constexpr std::array<bmm_dtype, 6> kMixingTypes = {BMM_F32, BMM_F16,    BMM_BF16,
-                                                          BMM_I8,  BMM_F8E4M3, BMM_F8E5M2};
+inline constexpr std::array<bmm_dtype, 7> kMixingTypes = {BMM_F32, BMM_F16,    BMM_BF16,  BMM_I8,
+                                                          BMM_U8,  BMM_F8E4M3, BMM_F8E5M2};
+inline constexpr std::array<bmm_dtype, 7> kScaleTypes = {BMM_F32,    BMM_F64,    BMM_F16,   BMM_BF16,
+                                                         BMM_F8E4M3, BMM_F8E5M2, BMM_F8E8M0};
 inline constexpr std::array<bmm_dtype, 4> kBlasTypes = {BMM_F32, BMM_F64, BMM_C64, BMM_C128};
-inline constexpr std::array<bmm_dtype, 11> kAllTypes = {
-    BMM_F32, BMM_F64, BMM_F16, BMM_BF16, BMM_I8, BMM_I32, BMM_C64, BMM_C128, BMM_F8E4M3, BMM_F8E5M2, BMM_I64};
+// Without e8m0, which is only for scales.
+inline constexpr std::array<bmm_dtype, 12> kAllTypes = {BMM_F32,    BMM_F64,    BMM_F16, BMM_BF16,
+                                                        BMM_I8,     BMM_I32,    BMM_C64, BMM_C128,
+                                                        BMM_F8E4M3, BMM_F8E5M2, BMM_I64, BMM_U8};
 
 struct Format {
     const char* name;
@@ -44,14 +48,18 @@ inline bool is_integer(bmm_dtype type) {
 inline bool is_fp8(bmm_dtype type) {
     return type == BMM_F8E4M3 || type == BMM_F8E5M2;
 }
+inline bool is_byte(bmm_dtype type) {
+    return type == BMM_I8 || type == BMM_U8;
+}
 inline bool mixes(bmm_dtype type) {
-    return type == BMM_F32 || size_of(type) < 4;
+    return type == BMM_F32 || size_of(type) == 2 || is_byte(type) || is_fp8(type);
 }
 
 // The gap between 1 and the next value.
 double epsilon_of(bmm_dtype type);
 
-// Rounds to nearest even. Integers and fp8 saturate, and NaN becomes integer 0.
+// Rounds to nearest even. Integers and fp8 saturate, and NaN becomes integer 0. For e8m0, ties go up
+// and negative values become NaN.
 double round_to(bmm_dtype type, double value);
 
 void encode(bmm_dtype type, Number value, void* element);

@@ -4,42 +4,14 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
-#include <map>
-#include <mutex>
 
+#include "harness/pools.hpp"
 #include "sim/control.h"
 
 namespace conformance {
 namespace {
 
 enum Role : int { kA, kB, kC, kAddend, kBias, kScaleA, kScaleB, kScaleC, kRoleCount };
-enum class Spread { kSmallIntegers, kWhole, kScales, kExactScales };
-
-double sample(Random& random, bmm_dtype type, Spread spread) {
-    switch (spread) {
-        case Spread::kSmallIntegers: return static_cast<double>(random.between(-3, 3));
-        case Spread::kScales: return random.uniform(0.25, 2) * (random.one_in(4) ? -1 : 1);
-        case Spread::kExactScales: return random.among({0.5, 1.0, 1.5, 2.0, -1.0});
-        default:
-            return is_integer(type) ? static_cast<double>(random.between(-128, 127)) : random.uniform(-1, 1);
-    }
-}
-
-// Drawing from encoded elements is several times quicker than encoding each.
-const Bytes& pool_of(bmm_dtype type, Spread spread) {
-    static std::mutex mutex;
-    static std::map<std::pair<bmm_dtype, Spread>, Bytes> pools;
-    const std::lock_guard lock(mutex);
-    Bytes& pool = pools[{type, spread}];
-    if (!pool.empty()) return pool;
-    pool.resize(4096 * size_of(type));
-    Random random(type);
-    for (size_t at = 0; at < pool.size(); at += size_of(type)) {
-        const double real = sample(random, type, spread);
-        encode(type, {real, sample(random, type, spread)}, &pool[at]);
-    }
-    return pool;
-}
 
 void fill(Array& array, const Case& spec, int role) {
     if (spec.placement == Placement::kScratch) return;
@@ -59,18 +31,14 @@ void fill(Array& array, const Case& spec, int role) {
                has_columns && (varies & kColumns) != 0 ? spec.first_column : 0);
 }
 
-void sprinkle_specials(Array& array, Random& random) {
+void sprinkle_specials(Array& array, Random& random, bool only_nan) {
     if (is_integer(array.type()) || count_of(array.shape()) == 0 || array.host().empty()) return;
     for (const double special : {kNaN, kInfinity, -kInfinity}) {
         // fp8 would saturate an infinity, and which parts of a complex product one reaches is not defined.
-        if (std::isinf(special) && (is_fp8(array.type()) || is_complex(array.type()))) continue;
+        if (std::isinf(special) && (only_nan || is_fp8(array.type()) || is_complex(array.type()))) continue;
         const Shape at = coordinates_of(random.between(0, count_of(array.shape()) - 1), array.shape());
         array.set(at, at.end()[-2], at.back(), special);
     }
-}
-
-uint8_t poison_of(bmm_dtype type) {
-    return is_integer(type) ? 0x65 : kNaNByte;
 }
 
 Shape operand_shape(const Case& spec, unsigned shared, int64_t rows, int64_t columns) {
@@ -80,20 +48,6 @@ Shape operand_shape(const Case& spec, unsigned shared, int64_t rows, int64_t col
     }
     shape.insert(shape.end(), {rows, columns});
     return shape;
-}
-
-// Drops leading extents of 1 down to `least_rank`, or expands them all to those of `full`.
-Tensor tensor_of(const Device& device, const Array& array, size_t least_rank, const Shape& full = {}) {
-    Shape shape = array.shape(), strides = array.strides();
-    for (size_t d = 0; d < full.size(); ++d) {
-        if (shape[d] == 1) strides[d] = 0;
-        shape[d] = full[d];
-    }
-    while (shape.size() > least_rank && shape.front() == 1) {
-        shape.erase(shape.begin());
-        strides.erase(strides.begin());
-    }
-    return device.wrap(array.address(), array.type(), shape, strides);
 }
 
 Tensor pointer_array(const Device& device, const std::vector<Part>& parts, Array Part::* operand) {
@@ -147,7 +101,20 @@ Product::Product(const Device& device, const Case& spec) : device_(device), spec
     options_.scale_b = add_extra(extras_.scale_b, spec.scale_b, b(), kScaleB);
     options_.scale_c = add_extra(extras_.scale_c, spec.scale_c, c(), kScaleC);
     prepare_arguments();
+    if (spec.is_packed()) {
+        checkpoint_ = std::make_unique<Checkpoint>(device, spec_, b().batch_shape());
+        repack();
+    }
     upload();
+}
+
+void Product::repack() {
+    checkpoint_->upload();
+    b_ = checkpoint_->pack();
+    const Values weights = checkpoint_->weights();
+    b().assign([&](int64_t item, int64_t term, int64_t column) {
+        return weights[(item * spec_.k + term) * spec_.n + column];
+    });
 }
 
 Product::~Product() = default;
@@ -158,14 +125,16 @@ void Product::add_part(const Case& spec, int64_t first_item) {
         return Array(device_, {type, operand_shape(spec, layout.shared, rows, columns), layout,
                                spec.placement, byte, spec.has_pointer_arrays()});
     };
+    // For packed weights, the array holds their values for the reference alone.
+    const bmm_dtype b_type = spec.is_packed() ? BMM_F64 : spec.types.b;
     parts_.push_back({spec, array(spec.types.a, spec.a, spec.m, spec.k, poison_of(spec.types.a)),
-                      array(spec.types.b, spec.b, spec.k, spec.n, poison_of(spec.types.b)),
+                      array(b_type, spec.b, spec.k, spec.n, poison_of(b_type)),
                       array(spec.types.c, spec.c, spec.m, spec.n, kMarkByte), first_item});
     Part& part = parts_.back();
     // What must not be read keeps its poison.
     if (spec.alpha != 0.0) {
         fill(part.a, spec, kA);
-        fill(part.b, spec, kB);
+        if (!spec.is_packed()) fill(part.b, spec, kB);
     }
     if (spec.beta != 0.0 && spec.addend.type == 0) {
         fill(part.c, spec, kC);
@@ -174,8 +143,9 @@ void Product::add_part(const Case& spec, int64_t first_item) {
     }
     if (spec.data == Data::kSpecials) {
         Random random(spec.seed);
-        sprinkle_specials(part.a, random);
-        sprinkle_specials(part.b, random);
+        // An infinity leaves no bound on the rounding of its block.
+        sprinkle_specials(part.a, random, spec.may_round_a());
+        if (!spec.is_packed()) sprinkle_specials(part.b, random, false);
     }
 }
 
@@ -192,7 +162,7 @@ const bmm_tensor* Product::add_extra(std::unique_ptr<Array>& array, const Extra&
     array = std::make_unique<Array>(
         device_, Array::Plan{extra.type, shape, extra.layout, spec_.placement, poison_of(extra.type), false});
     fill(*array, spec_, role);
-    return option_tensors_.emplace_back(tensor_of(device_, *array, 0)).get();
+    return option_tensors_.emplace_back(array->tensor(0)).get();
 }
 
 void Product::prepare_arguments() {
@@ -215,15 +185,15 @@ void Product::prepare_arguments() {
         b_ = pointer_array(device_, parts_, &Part::b);
         c_ = pointer_array(device_, parts_, &Part::c);
     } else if (spec_.is_ragged()) {
-        a_ = tensor_of(device_, a(), spec_.form == Form::kRaggedN ? 3 : 2);
-        b_ = tensor_of(device_, b(), spec_.form == Form::kRaggedM ? 3 : 2);
-        c_ = tensor_of(device_, c(), spec_.form == Form::kRaggedK ? 3 : 2);
+        a_ = a().tensor(spec_.form == Form::kRaggedN ? 3 : 2);
+        b_ = b().tensor(spec_.form == Form::kRaggedM ? 3 : 2);
+        c_ = c().tensor(spec_.form == Form::kRaggedK ? 3 : 2);
         offsets_ = device_.tensor(spec_.offset_type, {spec_.batch[0] + 1},
                                   Values(spec_.offsets.begin(), spec_.offsets.end()));
     } else if (spec_.form == Form::kMatmul) {
-        a_ = tensor_of(device_, a(), 2, spec_.a.expanded ? spec_.batch : Shape{});
-        b_ = tensor_of(device_, b(), 2, spec_.b.expanded ? spec_.batch : Shape{});
-        c_ = tensor_of(device_, c(), c().shape().size());
+        a_ = a().tensor(2, spec_.a.expanded ? spec_.batch : Shape{});
+        b_ = b().tensor(2, spec_.b.expanded ? spec_.batch : Shape{});
+        c_ = c().tensor(c().shape().size());
     }
 }
 

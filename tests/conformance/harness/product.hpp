@@ -1,6 +1,7 @@
 // A Case made real: its operands on a device, the call that multiplies them, and the verdict on the result.
 #pragma once
 
+#include "harness/checkpoint.hpp"
 #include "harness/reference.hpp"
 
 namespace conformance {
@@ -18,6 +19,9 @@ public:
     Array& b() { return parts_.front().b; }
     Array& c() { return parts_.front().c; }
     Extras& extras() { return extras_; }
+    // Likewise for packed weights: change the checkpoint, then repack() and upload().
+    Checkpoint& checkpoint() { return *checkpoint_; }
+    void repack();
     // Puts every operand, C included, back as it is on the host.
     void upload() const;
 
@@ -48,6 +52,7 @@ private:
     Case spec_;
     std::vector<Part> parts_;
     Extras extras_;
+    std::unique_ptr<Checkpoint> checkpoint_;
     bmm_matmul_options options_{};
     std::vector<Tensor> option_tensors_;
     Tensor a_, b_, c_, offsets_;  // for a call that takes pointer arrays, the first three are those

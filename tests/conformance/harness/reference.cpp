@@ -22,6 +22,7 @@ struct Region {
 // Dense and row-major. `imag` is empty for a real type.
 struct Matrix {
     Values real, imag, magnitude;
+    Values slack{};  // of a sum: the most that rounding A to integers may move it
 };
 
 struct Expected {
@@ -88,13 +89,36 @@ void add_product(Values& sum, double sign, const Values& a, const Values& b, con
     }
 }
 
+// For each term of A, the largest magnitude in any block that could hold it, whether scale_a is applied
+// before rounding or after. Blocks do not cross a multiple of kRoundingBlock.
+Values block_maxima(const Matrix& scaled, const Matrix& unscaled, const Region& region) {
+    constexpr int64_t kRoundingBlock = 256;
+    const int64_t k = region.k.size();
+    Values maxima(scaled.magnitude.size());
+    for (int64_t i = 0; i < region.m.size(); ++i) {
+        for (int64_t first = 0; first < k; first += kRoundingBlock) {
+            const int64_t begin = i * k + first, end = i * k + std::min(first + kRoundingBlock, k);
+            double before = 0, after = 0;
+            for (int64_t at = begin; at < end; ++at) {
+                before = std::max(before, unscaled.magnitude[at]);
+                after = std::max(after, scaled.magnitude[at]);
+            }
+            for (int64_t at = begin; at < end; ++at) {
+                const double own = unscaled.magnitude[at];
+                maxima[at] = own == 0 ? after : std::max(after, before / own * scaled.magnitude[at]);
+            }
+        }
+    }
+    return maxima;
+}
+
 class Judge {
 public:
     Judge(const Part& part, const Extras& extras, Bytes output, bool on_gpu)
         : part_(part), spec_(part.spec), extras_(extras), output_(std::move(output)) {
         const auto [a, b, c] = spec_.types;
         epsilon_ = epsilon_of(mixes(a) ? (c == BMM_I32 ? BMM_F64 : BMM_F32) : a);
-        sums_integers_ = a == BMM_I8 && b == BMM_I8 && !extras.scale_a && !extras.scale_b;
+        sums_integers_ = is_byte(a) && is_byte(b) && !extras.scale_a && !extras.scale_b;
         wraps_ =
             c == BMM_I32 && spec_.alpha == 1.0 && !extras.scale_c && spec_.activation == BMM_ACTIVATION_NONE;
         activation_error_ = c == BMM_F64 || c == BMM_I32 ? 8 * epsilon_ : std::max(epsilon_of(c), 2e-6);
@@ -105,7 +129,11 @@ public:
         if (on_gpu && is_fp8(a) && is_fp8(b)) {
             input_error_ = 0x1p-13 * static_cast<double>(std::min<int64_t>(spec_.k, 128));
         }
-        if (spec_.data != Data::kUniform) epsilon_ = input_error_ = 0;
+        if (spec_.may_round_a() && !sums_integers_) {
+            rounding_of_a_ = 1.0 / (spec_.precision == BMM_PRECISION_INT8 ? 254 : 65534);
+        } else if (spec_.data != Data::kUniform) {
+            epsilon_ = input_error_ = 0;
+        }
     }
 
     std::string verdict() {
@@ -147,7 +175,7 @@ private:
 
     Matrix sum_of(const Shape& output_index, const Shape& summed, const Region& region) const {
         const Values zeros(region.m.size() * region.n.size());
-        Matrix sum{zeros, zeros, zeros};
+        Matrix sum{zeros, zeros, zeros, zeros};
         for (int64_t item = 0; item < count_of(summed); ++item) {
             Shape index = coordinates_of(item, summed);
             for (size_t d = 0; d < index.size(); ++d) index[d] += output_index[d];
@@ -158,6 +186,12 @@ private:
             add_product(sum.real, 1, a.real, b.real, region);
             if (epsilon_ != 0 && !sums_integers_)
                 add_product(sum.magnitude, 1, a.magnitude, b.magnitude, region);
+            if (rounding_of_a_ != 0) {
+                const Matrix unscaled =
+                    gather(part_.a, index, region.m, region.k, false, {nullptr, index, 1}, {});
+                add_product(sum.slack, rounding_of_a_, block_maxima(a, unscaled, region), b.magnitude,
+                            region);
+            }
             if (a.imag.empty()) continue;
             add_product(sum.real, -1, a.imag, b.imag, region);
             add_product(sum.imag, 1, a.real, b.imag, region);
@@ -170,13 +204,13 @@ private:
         return sum;
     }
 
-    Expected finish(Number sum, double magnitude, int64_t terms, Number addend, Number bias,
+    Expected finish(Number sum, double magnitude, double slack, int64_t terms, Number addend, Number bias,
                     double scale) const {
         const Number product = times(spec_.alpha, sum),
                      added = spec_.beta == 0.0 ? 0 : times(spec_.beta, addend);
         Number value = product + added + bias;
         const double rounding = static_cast<double>(terms + 8) * epsilon_;
-        double error = (rounding + input_error_) * magnitude_of(spec_.alpha) * magnitude +
+        double error = ((rounding + input_error_) * magnitude + slack) * magnitude_of(spec_.alpha) +
                        rounding * (magnitude_of(added) + magnitude_of(bias));
         if (spec_.activation != BMM_ACTIVATION_NONE) value = activate(spec_.activation, value.real());
         // No activation is steeper than 1.13.
@@ -198,9 +232,10 @@ private:
         size_t next = 0;
         for (int64_t i = region.m.begin; i < region.m.end; ++i) {
             for (int64_t j = region.n.begin; j < region.n.end; ++j, ++next) {
-                const Expected expected = finish({sum.real[next], sum.imag[next]}, sum.magnitude[next], terms,
-                                                 extras_.addend ? addend.at(i, j) : c.value(matrix, i, j),
-                                                 bias.at(i, j), scale.at(i, j).real());
+                const Expected expected =
+                    finish({sum.real[next], sum.imag[next]}, sum.magnitude[next], sum.slack[next], terms,
+                           extras_.addend ? addend.at(i, j) : c.value(matrix, i, j), bias.at(i, j),
+                           scale.at(i, j).real());
                 const int64_t at = c.offset(matrix, i, j);
                 const Number got = decode(c.type(), &output_[at]);
                 std::memcpy(&output_[at], &c.host()[at], size_of(c.type()));
@@ -231,7 +266,7 @@ private:
     const Extras& extras_;
     Bytes output_;
     bool sums_integers_ = false, wraps_ = false;
-    double epsilon_ = 0, input_error_ = 0, activation_error_ = 0;
+    double epsilon_ = 0, input_error_ = 0, rounding_of_a_ = 0, activation_error_ = 0;
     int64_t wrong_ = 0;
     std::string first_wrong_;
 };
