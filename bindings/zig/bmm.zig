@@ -6,6 +6,7 @@ const types = @import("types.zig");
 const handles = @import("handles.zig");
 const tensor = @import("tensor.zig");
 const products = @import("products.zig");
+const weights = @import("weights.zig");
 const blas = @import("blas.zig");
 
 /// The C API itself.
@@ -20,6 +21,7 @@ pub const DType = types.DType;
 pub const Bf16 = types.Bf16;
 pub const F8E4M3 = types.F8E4M3;
 pub const F8E5M2 = types.F8E5M2;
+pub const F8E8M0 = types.F8E8M0;
 pub const Layout = types.Layout;
 pub const Transpose = types.Transpose;
 pub const Precision = types.Precision;
@@ -32,6 +34,10 @@ pub const Event = handles.Event;
 pub const AnyTensor = tensor.AnyTensor;
 pub const Tensor = tensor.Tensor;
 pub const ConstTensor = tensor.ConstTensor;
+
+pub const WeightFormat = weights.WeightFormat;
+pub const PackOptions = weights.PackOptions;
+pub const PackedWeights = weights.PackedWeights;
 
 pub const Options = products.Options;
 pub const matmul = products.matmul;

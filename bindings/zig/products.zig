@@ -1,9 +1,10 @@
-//! Products of tensors, and their options. Each operand is a tensor of any element type.
+//! Products of tensors, and their options. Each operand is a tensor of any element type, and `b` may be packed weights.
 
 const std = @import("std");
 const c = @import("c");
 const types = @import("types.zig");
 const AnyTensor = @import("tensor.zig").AnyTensor;
+const optionalHandle = @import("tensor.zig").optionalHandle;
 const output = @import("tensor.zig").output;
 const Stream = @import("handles.zig").Stream;
 const create = @import("errors.zig").create;
@@ -48,11 +49,11 @@ pub const Options = struct {
                 flag(options.reduce_batch, c.BMM_REDUCE_BATCH),
             .alpha_imag = options.alpha_imag,
             .beta_imag = options.beta_imag,
-            .addend = handle(options.addend),
-            .bias = handle(options.bias),
-            .scale_a = handle(options.scale_a),
-            .scale_b = handle(options.scale_b),
-            .scale_c = handle(options.scale_c),
+            .addend = optionalHandle(options.addend),
+            .bias = optionalHandle(options.bias),
+            .scale_a = optionalHandle(options.scale_a),
+            .scale_b = optionalHandle(options.scale_b),
+            .scale_c = optionalHandle(options.scale_c),
             .block_a = @bitCast(options.block_a),
             .block_b = @bitCast(options.block_b),
         };
@@ -69,10 +70,6 @@ pub const Options = struct {
 
     fn flag(is_set: bool, bit: u32) u32 {
         return if (is_set) bit else 0;
-    }
-
-    fn handle(tensor: ?AnyTensor) ?*c.bmm_tensor {
-        return (tensor orelse return null).handle;
     }
 };
 
@@ -101,6 +98,7 @@ pub const Plan = struct {
     /// Of element [0, ..., 0] of operands with the planned types, shapes and strides. Null means the planned tensor's own.
     pub const Addresses = struct {
         a: ?*const anyopaque = null,
+        /// Must be null for packed weights.
         b: ?*const anyopaque = null,
         out: ?*anyopaque = null,
     };

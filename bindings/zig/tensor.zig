@@ -25,8 +25,24 @@ pub fn ConstTensor(comptime T: type) type {
 
 /// The handle of a tensor that is about to be written.
 pub fn output(tensor: anytype) *c.bmm_tensor {
-    if (!@TypeOf(tensor).is_writable) @compileError("a ConstTensor cannot be written");
+    if (!@TypeOf(tensor).is_writable) @compileError("neither a ConstTensor nor PackedWeights can be written");
     return tensor.handle;
+}
+
+pub fn optionalHandle(tensor: ?AnyTensor) ?*c.bmm_tensor {
+    return (tensor orelse return null).handle;
+}
+
+pub fn shapeOf(handle: *const c.bmm_tensor) []const usize {
+    return @ptrCast(c.bmm_tensor_shape(handle)[0..@intCast(c.bmm_tensor_rank(handle))]);
+}
+
+/// A new row-major tensor with the values of a tensor or of packed weights.
+pub fn converted(comptime To: type, stream: Stream, source: anytype) Error!Tensor(To) {
+    const result = try Tensor(To).init(stream, source.shape());
+    errdefer result.deinit();
+    try result.copyFrom(stream, source);
+    return result;
 }
 
 /// Calls a function that ends with a rank, a shape, strides and the new handle.
@@ -112,7 +128,7 @@ fn Typed(comptime T: type, comptime writable: bool) type {
         }
 
         pub fn shape(self: Self) []const usize {
-            return @ptrCast(c.bmm_tensor_shape(self.handle)[0..@intCast(c.bmm_tensor_rank(self.handle))]);
+            return shapeOf(self.handle);
         }
 
         pub fn strides(self: Self) []const isize {
@@ -221,17 +237,14 @@ fn Typed(comptime T: type, comptime writable: bool) type {
             return check(c.bmm_tensor_fill_normal(stream.handle, output(self), mean, deviation, seed));
         }
 
-        /// Broadcasts and converts a tensor of any type, on the device.
+        /// Broadcasts and converts a tensor of any type, or packed weights, on the device.
         pub fn copyFrom(self: Self, stream: Stream, source: anytype) Error!void {
             return check(c.bmm_tensor_copy(stream.handle, output(self), source.handle));
         }
 
         /// A new row-major tensor with these values, converted.
         pub fn convert(self: Self, comptime To: type, stream: Stream) Error!Tensor(To) {
-            const result = try Tensor(To).init(stream, self.shape());
-            errdefer result.deinit();
-            try result.copyFrom(stream, self);
-            return result;
+            return converted(To, stream, self);
         }
     };
 }

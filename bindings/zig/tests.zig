@@ -46,6 +46,7 @@ test "each element type has its dtype" {
         @as(f16, 1),                @as(f64, 1),                @as(i8, 1),
         @as(i32, 1),                @as(i64, 1),                bmm.Bf16{ .bits = 0x3F80 },
         bmm.F8E4M3{ .bits = 0x38 }, bmm.F8E5M2{ .bits = 0x3C }, C64.init(1, 0),
+        @as(u8, 1),                 bmm.F8E8M0{ .bits = 127 },
     }) |value| {
         try expectEqual(@sizeOf(@TypeOf(value)), bmm.DType.of(@TypeOf(value)).bytes());
         try expectView(try one.convert(@TypeOf(value), cpu.defaultStream()), &.{value});
@@ -285,4 +286,65 @@ test "a plan takes options, and runs at other addresses" {
     try testing.expectEqualSlices(f32, &.{ 35, 71 }, &other_out);
     try expectRefused(plan.run(stream, .{ .a = &other_out, .out = &other_out }), "overlap");
     try expectRefused(bmm.Plan.init(stream, b, b, out, .{}), "shape");
+}
+
+test "each option reaches the packing" {
+    const cpu = try bmm.Context.init("cpu", .{});
+    defer cpu.deinit();
+    const stream = cpu.defaultStream();
+    const codes = try bmm.Tensor(u8).fromValues(stream, &.{ 1, 2 }, &.{ 0xB9, 0x21 });
+    defer codes.deinit();
+    const scales = try bmm.Tensor(bmm.F8E8M0).fromValues(stream, &.{ 1, 2 }, &.{ .{ .bits = 128 }, .{ .bits = 126 } });
+    defer scales.deinit();
+
+    for ([_]struct { bmm.PackOptions, []const f32 }{
+        .{ .{}, &.{ 185, 33 } },
+        .{ .{ .format = .u4 }, &.{ 1, 3, -7, -6 } },
+        .{ .{ .format = .e2m1, .k = 3 }, &.{ -0.5, -1.5, 0.5 } },
+        .{ .{ .format = .u4, .block = .{ 1, 2 }, .scale = scales.any() }, &.{ 2, 6, -3.5, -3 } },
+        .{ .{ .format = .u4, .block = .{ 1, 2 }, .zero = codes.any() }, &.{ -176, -174, -32, -31 } },
+    }) |case| {
+        const weights = try bmm.PackedWeights.init(stream, codes, case[0]);
+        defer weights.deinit();
+        try testing.expectEqualSlices(usize, &.{ case[1].len, 1 }, weights.shape());
+        try expectEqual(.packed_weights, @as(bmm.DType, @enumFromInt(bmm.c.bmm_tensor_dtype(weights.handle))));
+        try expectView(try weights.convert(f32, weights.context().defaultStream()), case[1]);
+    }
+    try expectRefused(bmm.PackedWeights.init(stream, codes, .{ .k = 1 << 63 }), "options.k");
+    try expectRefused(bmm.PackedWeights.init(stream, codes, .{ .format = .{ .gguf = 12 } }), "Q4_K");
+    try testing.expectError(error.Unsupported, bmm.PackedWeights.init(stream, codes, .{ .format = .{ .gguf = 0xFFFF_FF01 } }));
+}
+
+test "packed weights are b in products and plans" {
+    const cpu = try bmm.Context.init("cpu", .{});
+    defer cpu.deinit();
+    const stream = cpu.defaultStream();
+    const experts = try bmm.ConstTensor(i8).wrap(cpu, &.{ 10, 1, -1, 2 }, &.{ 2, 1, 2 });
+    defer experts.deinit();
+    const weights = try bmm.PackedWeights.init(stream, experts, .{});
+    defer weights.deinit();
+    const a = try Floats.fromValues(stream, &.{ 2, 2 }, &.{ 127, 2, 3, 127 });
+    defer a.deinit();
+    const out = try Floats.init(stream, &.{ 2, 2, 1 });
+    defer out.deinit();
+
+    for ([_]bmm.Precision{ .full, .int16, .int8 }) |precision| {
+        try out.fill(stream, 0);
+        try bmm.matmul(stream, a, weights, out, .{ .precision = precision });
+        for (out.data().?[0..4], [_]f32{ 1272, 157, -123, 251 }) |found, exact| try testing.expectApproxEqAbs(exact, found, 0.1);
+    }
+
+    const plan = try bmm.Plan.init(stream, a, weights, out, .{ .alpha = 2 });
+    defer plan.deinit();
+    try plan.run(stream, .{});
+    try expectValues(out, &.{ 2544, 314, -246, 502 });
+    try expectRefused(plan.run(stream, .{ .b = a.data() }), "must be null");
+
+    const offsets = try bmm.ConstTensor(i32).wrap(cpu, &.{ 0, 1, 2 }, &.{3});
+    defer offsets.deinit();
+    const routed = try out.select(0, 0);
+    defer routed.deinit();
+    try bmm.matmulRagged(stream, a, weights, routed, offsets, .{});
+    try expectValues(routed, &.{ 1272, 251 });
+    try expectRefused(bmm.matmul(stream, weights, a, out, .{}), "a is packed weights");
 }

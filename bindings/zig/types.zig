@@ -7,6 +7,7 @@ const c = @import("c");
 pub const Bf16 = packed struct(u16) { bits: u16 };
 pub const F8E4M3 = packed struct(u8) { bits: u8 };
 pub const F8E5M2 = packed struct(u8) { bits: u8 };
+pub const F8E8M0 = packed struct(u8) { bits: u8 };
 
 pub const DType = enum(c.bmm_dtype) {
     f32 = c.BMM_F32,
@@ -20,6 +21,9 @@ pub const DType = enum(c.bmm_dtype) {
     f8e4m3 = c.BMM_F8E4M3,
     f8e5m2 = c.BMM_F8E5M2,
     i64 = c.BMM_I64,
+    u8 = c.BMM_U8,
+    f8e8m0 = c.BMM_F8E8M0,
+    packed_weights = c.BMM_PACKED,
     _,
 
     pub fn of(comptime T: type) DType {
@@ -35,6 +39,8 @@ pub const DType = enum(c.bmm_dtype) {
             F8E4M3 => .f8e4m3,
             F8E5M2 => .f8e5m2,
             i64 => .i64,
+            u8 => .u8,
+            F8E8M0 => .f8e8m0,
             else => @compileError("libbmm has no element type for " ++ @typeName(T)),
         };
     }
@@ -45,7 +51,7 @@ pub const DType = enum(c.bmm_dtype) {
         return dtype;
     }
 
-    /// The bytes in one element.
+    /// The bytes in one element; 0 for packed weights.
     pub fn bytes(dtype: DType) usize {
         return c.bmm_dtype_size(@intFromEnum(dtype));
     }
@@ -64,6 +70,8 @@ pub const Precision = enum(c.bmm_precision) {
     full = c.BMM_PRECISION_FULL,
     tf32 = c.BMM_PRECISION_TF32,
     tf32x3 = c.BMM_PRECISION_TF32X3,
+    int16 = c.BMM_PRECISION_INT16,
+    int8 = c.BMM_PRECISION_INT8,
 };
 
 pub const Activation = enum(c.bmm_activation) {

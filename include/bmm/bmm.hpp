@@ -9,3 +9,4 @@
 #include <bmm/cpp/plans.hpp>
 #include <bmm/cpp/tensor.hpp>
 #include <bmm/cpp/types.hpp>
+#include <bmm/cpp/weights.hpp>

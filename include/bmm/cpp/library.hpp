@@ -25,6 +25,7 @@ inline std::string_view name(DType type) {
     return text == nullptr ? "" : text;
 }
 
+// 0 for packed weights and for an unknown value.
 inline size_t element_size(DType type) {
     return bmm_dtype_size(detail::to_c(type));
 }

@@ -26,7 +26,7 @@ struct Options {
     const char* kernel = nullptr;
 };
 
-// What a product can write: any tensor but a Tensor<const T>.
+// What a product can write: any tensor but a Tensor<const T> or PackedWeights.
 template <class T>
 concept OutputTensor =
     std::derived_from<T, AnyTensor> && std::is_convertible_v<decltype(std::declval<T>().data()), void*>;
@@ -36,7 +36,7 @@ namespace detail {
 // The C API would take a moved-from tensor for an absent one.
 inline const bmm_tensor* optional_tensor(const AnyTensor* tensor) {
     if (tensor == nullptr) return nullptr;
-    if (tensor->get() == nullptr) reject("bmm::Options: one of its tensors has been moved from");
+    if (tensor->get() == nullptr) reject("bmm: a tensor in the options has been moved from");
     return tensor->get();
 }
 

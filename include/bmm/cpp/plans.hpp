@@ -17,7 +17,7 @@ public:
     }
 
     // Each address is that of element [0, ..., 0] of an operand with the planned type, shape and strides.
-    // Null means the planned tensor's own.
+    // Null means the planned tensor's own, and is the only choice for packed weights.
     void run(const Stream& stream, const void* a = nullptr, const void* b = nullptr,
              void* c = nullptr) const {
         check(bmm_plan_run(get(), stream.get(), a, b, c));

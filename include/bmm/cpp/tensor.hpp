@@ -41,13 +41,16 @@ public:
     DType dtype() const { return DType{bmm_tensor_dtype(get())}; }
     size_t rank() const { return static_cast<size_t>(bmm_tensor_rank(get())); }
     Dims shape() const { return std::span(bmm_tensor_shape(get()), rank()); }
-    Dims strides() const { return std::span(bmm_tensor_strides(get()), rank()); }
     int64_t size() const { return detail::element_count(shape()); }
-    bool is_contiguous() const { return geometry().is_contiguous(); }
+    bool is_packed() const { return dtype() == DType::kPacked; }
+    bool is_contiguous() const { return !is_packed() && geometry().is_contiguous(); }
     bool is_read_only() const { return bmm_tensor_is_read_only(get()) != 0; }
     std::string device() const { return bmm_context_device(detail::non_null(bmm_tensor_context(get()))); }
-    void* data() const { return bmm_tensor_data(get()); }
     AnyTensor view() const { return AnyTensor(new_view(geometry())); }
+
+    // Packed weights have no strides, and their address is null.
+    Dims strides() const { return std::span(bmm_tensor_strides(get()), is_packed() ? 0 : rank()); }
+    void* data() const { return bmm_tensor_data(get()); }
 
     // Borrowed, for the C API.
     bmm_tensor* get() const noexcept { return handle_.get(); }

@@ -35,6 +35,9 @@ enum class DType : bmm_dtype {
     kF8E4M3 = BMM_F8E4M3,
     kF8E5M2 = BMM_F8E5M2,
     kI64 = BMM_I64,
+    kU8 = BMM_U8,
+    kF8E8M0 = BMM_F8E8M0,
+    kPacked = BMM_PACKED,
 };
 
 enum class Layout : bmm_layout { kRowMajor = BMM_ROW_MAJOR, kColMajor = BMM_COL_MAJOR };
@@ -46,6 +49,8 @@ enum class Precision : bmm_precision {
     kFull = BMM_PRECISION_FULL,
     kTf32 = BMM_PRECISION_TF32,
     kTf32x3 = BMM_PRECISION_TF32X3,
+    kInt16 = BMM_PRECISION_INT16,
+    kInt8 = BMM_PRECISION_INT8,
 };
 
 enum class Activation : bmm_activation {
@@ -69,6 +74,7 @@ enum class F16 : uint16_t {};
 enum class Bf16 : uint16_t {};
 enum class F8E4M3 : uint8_t {};
 enum class F8E5M2 : uint8_t {};
+enum class F8E8M0 : uint8_t {};
 
 template <DType Type>
 using DTypeConstant = std::integral_constant<DType, Type>;
@@ -90,6 +96,8 @@ template <> struct DTypeOf<std::complex<double>> : DTypeConstant<DType::kC128> {
 template <> struct DTypeOf<F8E4M3> : DTypeConstant<DType::kF8E4M3> {};
 template <> struct DTypeOf<F8E5M2> : DTypeConstant<DType::kF8E5M2> {};
 template <> struct DTypeOf<int64_t> : DTypeConstant<DType::kI64> {};
+template <> struct DTypeOf<uint8_t> : DTypeConstant<DType::kU8> {};
+template <> struct DTypeOf<F8E8M0> : DTypeConstant<DType::kF8E8M0> {};
 // clang-format on
 
 template <class T>

@@ -17,6 +17,7 @@ template <class T>
 concept CanFill = requires(const T& tensor, const bmm::Stream& stream) { tensor.fill(stream, 1); };
 static_assert(CanFill<Tensor<float>> && !CanFill<Tensor<const float>>);
 static_assert(bmm::OutputTensor<bmm::AnyTensor> && !bmm::OutputTensor<Tensor<const float>>);
+static_assert(!bmm::OutputTensor<bmm::PackedWeights>);
 static_assert(!bmm::Element<unsigned> && !bmm::BlasElement<bmm::F16>);
 
 struct OnCpu {
@@ -74,6 +75,7 @@ TEST_CASE_FIXTURE(OnCpu, "the narrow types have their own bit patterns") {
     CHECK(one.to<bmm::Bf16>(stream).download(stream)[0] == bmm::Bf16{0x3F80});
     CHECK(one.to<bmm::F8E4M3>(stream).download(stream)[0] == bmm::F8E4M3{0x38});
     CHECK(one.to<bmm::F8E5M2>(stream).download(stream)[0] == bmm::F8E5M2{0x3C});
+    CHECK(one.to<bmm::F8E8M0>(stream).download(stream)[0] == bmm::F8E8M0{127});
 }
 
 TEST_CASE_FIXTURE(OnCpu, "views select the right elements, and outlive their base") {
@@ -297,4 +299,58 @@ TEST_CASE_FIXTURE(OnCpu, "a plan takes options, holds its tensors and runs at ot
     CHECK(other == Floats{125, 170});
     check_rejects("overlap", [&] { plan.run(stream, other.data(), nullptr, other.data()); });
     check_rejects("shape", [&] { bmm::Plan(stream, c, c, c); });
+}
+
+TEST_CASE_FIXTURE(OnCpu, "each option reaches the packing") {
+    using enum bmm::WeightFormat;
+    const Tensor<uint8_t> codes(stream, {1, 2}, {0xB9, 0x21});
+    const auto scales = Tensor<float>(stream, {1, 2}, {2, 0.5}).to<bmm::F8E8M0>(stream);
+    const auto decoded = [&](const bmm::PackOptions& options) {
+        return bmm::PackedWeights(stream, codes, options).to<float>(stream).download(stream);
+    };
+    CHECK(decoded({}) == Floats{185, 33});
+    CHECK(decoded({.format = kU4}) == Floats{1, 3, -7, -6});
+    CHECK(decoded({.format = kE2M1, .k = 3}) == Floats{-0.5, -1.5, 0.5});
+    CHECK(decoded({.format = kU4, .block = {1, 2}, .scale = &scales}) == Floats{2, 6, -3.5, -3});
+    CHECK(decoded({.format = kU4, .block = {1, 2}, .zero = &codes}) == Floats{-176, -174, -32, -31});
+    check_rejects("Q4_K", [&] { decoded({.format = bmm::gguf_format(12)}); });
+    check_fails(Status::kUnsupported, "unknown type",
+                [&] { decoded({.format = bmm::gguf_format(0xFFFFFF01)}); });
+}
+
+TEST_CASE_FIXTURE(OnCpu, "packed weights have a shape, but no address or strides") {
+    const bmm::PackedWeights weights(stream, counting({4, 2, 3}));
+    const bmm::AnyTensor& any = weights;
+    CHECK(any.shape() == Dims{4, 3, 2});
+    CHECK(any.size() == 24);
+    CHECK(any.is_packed());
+    CHECK(any.is_read_only());
+    CHECK(!any.is_contiguous());
+    CHECK(any.strides() == Dims{});
+    CHECK(any.data() == nullptr);
+    CHECK(bmm::element_size(any.dtype()) == 0);
+    check_rejects("packed weights", [&] { any.view(); });
+    check_rejects("are packed", [&] { Tensor<float>(bmm::PackedWeights(stream, counting({1, 1}))); });
+}
+
+TEST_CASE_FIXTURE(OnCpu, "packed weights are b in products and plans") {
+    const auto experts = [&] {
+        return bmm::PackedWeights(stream, Tensor<int8_t>(stream, {2, 1, 2}, {10, 1, -1, 2}));
+    };
+    const Tensor<float> a(stream, {2, 2}, {127, 2, 3, 127}), c(stream, {2, 2, 1});
+    const Floats exact{1272, 157, -123, 251};
+    for (const auto precision : {bmm::Precision::kInt16, bmm::Precision::kInt8}) {
+        c.fill(stream, 0);
+        bmm::matmul(stream, a, experts(), c, {.precision = precision});
+        CHECK(std::ranges::equal(c.download(stream), exact,
+                                 [](float x, float y) { return std::abs(x - y) < 0.1F; }));
+    }
+
+    const bmm::Plan plan(stream, a, experts(), c, {.alpha = 2});
+    plan.run(stream);
+    CHECK(c.download(stream) == Floats{2544, 314, -246, 502});
+    check_rejects("must be null", [&] { plan.run(stream, nullptr, a.data()); });
+
+    bmm::matmul_ragged(stream, a, experts(), c[0], Tensor<int32_t>(stream, {3}, {0, 1, 2}));
+    CHECK(c[0].download(stream) == Floats{1272, 251});
 }

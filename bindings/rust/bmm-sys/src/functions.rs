@@ -59,6 +59,8 @@ unsafe extern "C" {
         deviation: f64, seed: u64) -> bmm_status;
     pub fn bmm_tensor_copy(stream: *mut bmm_stream, destination: *mut bmm_tensor,
         source: *const bmm_tensor) -> bmm_status;
+    pub fn bmm_tensor_pack(stream: *mut bmm_stream, data: *const bmm_tensor, options: *const bmm_pack_options,
+        out: *mut *mut bmm_tensor) -> bmm_status;
     pub fn bmm_tensor_data(tensor: *const bmm_tensor) -> *mut c_void;
     pub fn bmm_tensor_dtype(tensor: *const bmm_tensor) -> bmm_dtype;
     pub fn bmm_tensor_rank(tensor: *const bmm_tensor) -> i32;

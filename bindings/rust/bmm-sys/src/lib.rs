@@ -48,12 +48,23 @@ pub const BMM_C128: bmm_dtype = 8;
 pub const BMM_F8E4M3: bmm_dtype = 9;
 pub const BMM_F8E5M2: bmm_dtype = 10;
 pub const BMM_I64: bmm_dtype = 11;
+pub const BMM_U8: bmm_dtype = 12;
+pub const BMM_F8E8M0: bmm_dtype = 13;
+pub const BMM_PACKED: bmm_dtype = 14;
 
 pub type bmm_precision = i32;
 pub const BMM_PRECISION_DEFAULT: bmm_precision = 0;
 pub const BMM_PRECISION_FULL: bmm_precision = 1;
 pub const BMM_PRECISION_TF32: bmm_precision = 2;
 pub const BMM_PRECISION_TF32X3: bmm_precision = 3;
+pub const BMM_PRECISION_INT16: bmm_precision = 4;
+pub const BMM_PRECISION_INT8: bmm_precision = 5;
+
+pub type bmm_weight_format = i32;
+pub const BMM_WEIGHTS_DENSE: bmm_weight_format = 0;
+pub const BMM_WEIGHTS_U4: bmm_weight_format = 1;
+pub const BMM_WEIGHTS_E2M1: bmm_weight_format = 2;
+pub const BMM_WEIGHTS_GGUF: bmm_weight_format = 256;
 
 pub type bmm_activation = i32;
 pub const BMM_ACTIVATION_NONE: bmm_activation = 0;
@@ -120,6 +131,18 @@ pub struct bmm_matmul_options {
     pub scale_c: *const bmm_tensor,
     pub block_a: [i64; 2],
     pub block_b: [i64; 2],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct bmm_pack_options {
+    pub struct_size: usize,
+    pub format: bmm_weight_format,
+    pub flags: u32,
+    pub k: i64,
+    pub block: [i64; 2],
+    pub scale: *const bmm_tensor,
+    pub zero: *const bmm_tensor,
 }
 
 #[repr(C)]

@@ -143,6 +143,7 @@ fn layouts_match() {
             struct_size, kernel, split_k, precision, batch_invariant, activation, flags, alpha_imag,
             beta_imag, addend, bias, scale_a, scale_b, scale_c, block_a, block_b
         }},
+        layout! {bmm_pack_options { struct_size, format, flags, k, block, scale, zero }},
         layout! {bmm_gemm_group {
             trans_a, trans_b, m, n, k, lda, ldb, ldc, count, alpha, beta, alpha_imag, beta_imag
         }},

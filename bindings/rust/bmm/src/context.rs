@@ -43,7 +43,7 @@ impl ContextOptions {
         Self { threads, ..self }
     }
 
-    /// How f32 products may be computed.
+    /// How products may be computed.
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision: Some(precision), ..self }
     }

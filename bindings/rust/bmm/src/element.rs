@@ -31,6 +31,10 @@ pub enum DType {
     F8E5M2 = sys::BMM_F8E5M2,
     /// [`i64`], for offsets and not for products
     I64 = sys::BMM_I64,
+    /// [`u8`]
+    U8 = sys::BMM_U8,
+    /// [`F8E8M0`], only for scales
+    F8E8M0 = sys::BMM_F8E8M0,
 }
 
 impl DType {
@@ -67,12 +71,22 @@ macro_rules! elements {
     )*};
 }
 elements!(f32 => F32, f64 => F64, i8 => I8, i32 => I32, i64 => I64, Complex<f32> => C64, Complex<f64> => C128);
-elements!(F16 => F16, Bf16 => Bf16, F8E4M3 => F8E4M3, F8E5M2 => F8E5M2);
+elements!(F16 => F16, Bf16 => Bf16, F8E4M3 => F8E4M3, F8E5M2 => F8E5M2, F8E8M0 => F8E8M0, u8 => U8);
 
 /// An element of a ragged product's offsets.
 pub trait Offset: Element {}
 impl Offset for i32 {}
 impl Offset for i64 {}
+
+/// An element of a tensor of scales: any real floating type.
+pub trait Scale: Element {}
+impl Scale for f32 {}
+impl Scale for f64 {}
+impl Scale for F16 {}
+impl Scale for Bf16 {}
+impl Scale for F8E4M3 {}
+impl Scale for F8E5M2 {}
+impl Scale for F8E8M0 {}
 
 /// A complex number, laid out as C's and `num_complex`'s are.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -134,6 +148,41 @@ impl Format {
     }
 }
 
+/// Converts, compares and prints a type through its `to_f32`.
+macro_rules! like_f32 {
+    ($name:ident) => {
+        impl From<$name> for f32 {
+            fn from(value: $name) -> f32 {
+                value.to_f32()
+            }
+        }
+
+        impl PartialEq for $name {
+            fn eq(&self, other: &Self) -> bool {
+                self.to_f32() == other.to_f32()
+            }
+        }
+
+        impl PartialOrd for $name {
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                self.to_f32().partial_cmp(&other.to_f32())
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                fmt::Debug::fmt(&self.to_f32(), f)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                fmt::Display::fmt(&self.to_f32(), f)
+            }
+        }
+    };
+}
+
 macro_rules! narrow_float {
     ($(#[$doc:meta])* $name:ident($bits:ty), $format:expr) => {
         $(#[$doc])*
@@ -168,35 +217,7 @@ macro_rules! narrow_float {
             }
         }
 
-        impl From<$name> for f32 {
-            fn from(value: $name) -> f32 {
-                value.to_f32()
-            }
-        }
-
-        impl PartialEq for $name {
-            fn eq(&self, other: &Self) -> bool {
-                self.to_f32() == other.to_f32()
-            }
-        }
-
-        impl PartialOrd for $name {
-            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-                self.to_f32().partial_cmp(&other.to_f32())
-            }
-        }
-
-        impl fmt::Debug for $name {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                fmt::Debug::fmt(&self.to_f32(), f)
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                fmt::Display::fmt(&self.to_f32(), f)
-            }
-        }
+        like_f32!($name);
     };
 }
 
@@ -224,3 +245,47 @@ narrow_float! {
     F8E5M2(u8),
     Format { mantissa_bits: 2, bias: 15, largest: 0x7B, infinity: Some(0x7C), overflow: 0x7B, nan: 0x7F }
 }
+
+/// A power of two, for scales: the bits `e` mean 2<sup>e − 127</sup>, and 255 means NaN. It has no zero and no sign.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct F8E8M0(u8);
+
+impl F8E8M0 {
+    /// 2<sup>−127</sup>, which is a subnormal f32.
+    const LEAST: f32 = f32::MIN_POSITIVE / 2.0;
+
+    /// The value with this bit pattern.
+    pub const fn from_bits(bits: u8) -> Self {
+        Self(bits)
+    }
+
+    /// The bit pattern.
+    pub const fn to_bits(self) -> u8 {
+        self.0
+    }
+
+    /// Rounds to the nearest power of two, and ties upwards, as libbmm does. It saturates, but negative values
+    /// become NaN.
+    pub fn from_f32(value: f32) -> Self {
+        if value.is_nan() || value < 0.0 {
+            Self(u8::MAX)
+        } else if value < 1.5 * Self::LEAST {
+            Self(0)
+        } else {
+            // A mantissa of 1.5 or more carries into the exponent.
+            Self(((value.to_bits() + (1 << 22)) >> 23).min(254) as u8)
+        }
+    }
+
+    /// The exact value.
+    pub fn to_f32(self) -> f32 {
+        match self.0 {
+            0 => Self::LEAST,
+            u8::MAX => f32::NAN,
+            exponent => f32::from_bits(u32::from(exponent) << 23),
+        }
+    }
+}
+
+like_f32!(F8E8M0);

@@ -81,10 +81,11 @@ mod plan;
 mod stream;
 mod tensor;
 mod view;
+mod weights;
 
 pub use bmm_sys as sys;
 pub use context::{Context, ContextOptions};
-pub use element::{Bf16, Complex, DType, Element, F8E4M3, F8E5M2, F16, Offset};
+pub use element::{Bf16, Complex, DType, Element, F8E4M3, F8E5M2, F8E8M0, F16, Offset, Scale};
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
 pub use library::{
@@ -92,6 +93,7 @@ pub use library::{
 };
 pub use notify::Done;
 pub use options::{Activation, Options, Precision};
-pub use plan::Plan;
+pub use plan::{PackedPlan, Plan};
 pub use stream::Stream;
-pub use tensor::{Access, Exclusive, Owned, Shared, Tensor, TensorBase, View, ViewMut, Writable};
+pub use tensor::{Access, Exclusive, Operand, Owned, Shared, Tensor, TensorBase, View, ViewMut, Writable};
+pub use weights::{PackOptions, PackedWeights, WeightFormat};

@@ -2,20 +2,21 @@
 //!
 //! Each call is sound for one reason: its handles are live, and `c` is exclusive, so it aliases no other.
 
-use crate::{Access, Element, Error, Offset, Options, Result, Stream, TensorBase, Writable, sys};
+use crate::{Access, Element, Error, Offset, Operand, Options, Result, Stream, TensorBase, Writable, sys};
 
 impl Stream {
     /// `c = a @ b`, by NumPy's rules for shapes. A and B broadcast to `c`'s batch shape without being copied.
     ///
-    /// f32, f16, bf16, i8 and fp8 mix freely; i8 times i8 may also give i32; f64 and the complex types do not mix.
+    /// f32, f16, bf16, i8, u8 and fp8 mix freely; two integer inputs may also give i32; f64 and the complex types
+    /// do not mix.
     #[inline]
     pub fn matmul(
         &self,
         a: &TensorBase<impl Element, impl Access>,
-        b: &TensorBase<impl Element, impl Access>,
+        b: &impl Operand,
         c: &mut TensorBase<impl Element, impl Writable>,
     ) -> Result<()> {
-        let (a, b, c) = (a.as_raw(), b.as_raw(), c.as_raw());
+        let (a, b, c) = (a.as_raw(), b.handle(), c.as_raw());
         // SAFETY: see the top of this file.
         Error::check(unsafe { sys::bmm_matmul(self.as_raw(), 1.0, a, b, 0.0, c, std::ptr::null()) })
     }
@@ -25,11 +26,11 @@ impl Stream {
     pub fn matmul_with(
         &self,
         a: &TensorBase<impl Element, impl Access>,
-        b: &TensorBase<impl Element, impl Access>,
+        b: &impl Operand,
         c: &mut TensorBase<impl Element, impl Writable>,
         options: &Options,
     ) -> Result<()> {
-        let (a, b, c, raw) = (a.as_raw(), b.as_raw(), c.as_raw(), options.as_raw());
+        let (a, b, c, raw) = (a.as_raw(), b.handle(), c.as_raw(), options.as_raw());
         // SAFETY: see the top of this file.
         Error::check(unsafe { sys::bmm_matmul(self.as_raw(), options.alpha, a, b, options.beta, c, raw) })
     }
@@ -51,12 +52,12 @@ impl Stream {
     pub fn matmul_ragged(
         &self,
         a: &TensorBase<impl Element, impl Access>,
-        b: &TensorBase<impl Element, impl Access>,
+        b: &impl Operand,
         c: &mut TensorBase<impl Element, impl Writable>,
         offsets: &TensorBase<impl Offset, impl Access>,
         options: &Options,
     ) -> Result<()> {
-        let (a, b, c, raw) = (a.as_raw(), b.as_raw(), c.as_raw(), options.as_raw());
+        let (a, b, c, raw) = (a.as_raw(), b.handle(), c.as_raw(), options.as_raw());
         // SAFETY: see the top of this file. libbmm clamps the offsets.
         Error::check(unsafe {
             sys::bmm_matmul_ragged(self.as_raw(), options.alpha, a, b, options.beta, c, offsets.as_raw(), raw)
@@ -68,11 +69,11 @@ impl Stream {
     pub fn tune(
         &self,
         a: &TensorBase<impl Element, impl Access>,
-        b: &TensorBase<impl Element, impl Access>,
+        b: &impl Operand,
         c: &TensorBase<impl Element, impl Writable>,
         options: &Options,
     ) -> Result<String> {
-        let (a, b, c, raw) = (a.as_raw(), b.as_raw(), c.as_raw(), options.as_raw());
+        let (a, b, c, raw) = (a.as_raw(), b.handle(), c.as_raw(), options.as_raw());
         // SAFETY: the handles are live, and `c` is not written.
         Error::check(unsafe {
             sys::bmm_matmul_tune(self.as_raw(), options.alpha, a, b, options.beta, c, raw)

@@ -1,22 +1,26 @@
 //! A product's scalars, epilogue and choice of kernel.
 
 use crate::error::c_string;
-use crate::{Access, Complex, Element, Result, TensorBase, sys};
+use crate::{Access, Complex, Element, Result, Scale, TensorBase, sys};
 use std::ffi::CString;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-/// How f32 products may be computed. The TF32 modes permit less than `Full`, and never require it.
+/// How products may be computed. The other modes permit less than `Full`, and never require it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(i32)]
 #[non_exhaustive]
 pub enum Precision {
-    /// True f32.
+    /// No input is rounded.
     Full = sys::BMM_PRECISION_FULL,
-    /// Inputs rounded to 10 mantissa bits.
+    /// f32 inputs rounded to 10 mantissa bits.
     Tf32 = sys::BMM_PRECISION_TF32,
     /// Three TF32 products, for accuracy near f32's.
     Tf32x3 = sys::BMM_PRECISION_TF32X3,
+    /// A rounded, in blocks, to 16-bit integers, against weights of 8 bits or fewer.
+    Int16 = sys::BMM_PRECISION_INT16,
+    /// Likewise, to 8-bit integers.
+    Int8 = sys::BMM_PRECISION_INT8,
 }
 
 /// A function applied to each element of a real product.
@@ -49,7 +53,7 @@ pub(crate) fn to_switch(setting: Option<bool>) -> sys::bmm_switch {
 /// # let stream = Context::new("auto")?.default_stream();
 /// let input = Tensor::from_values(&stream, &[1, 1], &[2.0f32])?;
 /// let weights = Tensor::from_values(&stream, &[1, 2], &[100i8, -100])?;
-/// let scales = Tensor::from_values(&stream, &[1, 2], &[0.25, 0.5])?;
+/// let scales = Tensor::from_values(&stream, &[1, 2], &[0.25f32, 0.5])?;
 /// let mut output = Tensor::<F16>::zeros(&stream, &[1, 2])?;
 /// let options = Options::new().scale_b(&scales).activation(Activation::Relu);
 /// stream.matmul_with(&input, &weights, &mut output, &options)?;
@@ -140,19 +144,19 @@ impl<'a> Options<'a> {
     }
 
     /// Multiplies the stored values of A: per tensor, row, column or [block](Self::block_a).
-    pub fn scale_a(mut self, scale: &'a TensorBase<f32, impl Access>) -> Self {
+    pub fn scale_a(mut self, scale: &'a TensorBase<impl Scale, impl Access>) -> Self {
         self.raw_mut().scale_a = scale.as_raw();
         self
     }
 
     /// Multiplies the stored values of B: per tensor, row, column or [block](Self::block_b).
-    pub fn scale_b(mut self, scale: &'a TensorBase<f32, impl Access>) -> Self {
+    pub fn scale_b(mut self, scale: &'a TensorBase<impl Scale, impl Access>) -> Self {
         self.raw_mut().scale_b = scale.as_raw();
         self
     }
 
     /// Multiplies the result before it is rounded. Broadcasts to `c`.
-    pub fn scale_c(mut self, scale: &'a TensorBase<f32, impl Access>) -> Self {
+    pub fn scale_c(mut self, scale: &'a TensorBase<impl Scale, impl Access>) -> Self {
         self.raw_mut().scale_c = scale.as_raw();
         self
     }

@@ -4,8 +4,11 @@
 //! each run lends it operands with the same layout.
 
 use crate::error::{create, require, text};
-use crate::{Access, Element, Error, Options, Result, Stream, TensorBase, Writable, sys};
+use crate::{
+    Access, Element, Error, Operand, Options, PackedWeights, Result, Stream, TensorBase, Writable, sys,
+};
 use std::marker::PhantomData;
+use std::ptr;
 
 /// A product of elements `A` and `B` into `C`, checked and prepared once. It borrows its options' tensors.
 ///
@@ -35,17 +38,17 @@ use std::marker::PhantomData;
 /// ```
 #[derive(Debug)]
 pub struct Plan<'a, A: Element, B: Element, C: Element> {
-    raw: *mut sys::bmm_plan,
-    layouts: [Layout; 3],
-    device: String,
-    is_on_cpu: bool,
+    prepared: Prepared,
+    b: Layout,
     marker: PhantomData<(&'a (), A, B, C)>,
 }
 
-// SAFETY: any libbmm handle may be used from several threads.
-unsafe impl<A: Element, B: Element, C: Element> Send for Plan<'_, A, B, C> {}
-// SAFETY: as above.
-unsafe impl<A: Element, B: Element, C: Element> Sync for Plan<'_, A, B, C> {}
+/// A [`Plan`] whose `b` is [`PackedWeights`]. It keeps them alive itself, so a run takes only `a` and `c`.
+#[derive(Debug)]
+pub struct PackedPlan<'a, A: Element, C: Element> {
+    prepared: Prepared,
+    marker: PhantomData<(&'a (), A, C)>,
+}
 
 #[derive(Debug)]
 struct Layout {
@@ -87,6 +90,69 @@ impl Layout {
     }
 }
 
+/// What the two kinds of plan share: everything but `b`.
+#[derive(Debug)]
+struct Prepared {
+    raw: *mut sys::bmm_plan,
+    a: Layout,
+    c: Layout,
+    device: String,
+    is_on_cpu: bool,
+}
+
+// SAFETY: any libbmm handle may be used from several threads.
+unsafe impl Send for Prepared {}
+// SAFETY: as above.
+unsafe impl Sync for Prepared {}
+
+impl Prepared {
+    fn new(
+        stream: &Stream,
+        a: &TensorBase<impl Element, impl Access>,
+        b: &impl Operand,
+        c: &TensorBase<impl Element, impl Writable>,
+        options: &Options,
+    ) -> Result<Self> {
+        // SAFETY: the handles are live, and `c` is not written.
+        let raw = create(|out| unsafe {
+            let (a, b, c) = (a.as_raw(), b.handle(), c.as_raw());
+            sys::bmm_plan_create(stream.as_raw(), options.alpha, a, b, options.beta, c, options.as_raw(), out)
+        })?;
+        let (device, is_on_cpu) = (stream.context().device(), stream.context().is_cpu());
+        Ok(Self { raw, a: Layout::of(a), c: Layout::of(c), device, is_on_cpu })
+    }
+
+    fn require_tensors(
+        &self,
+        a: &TensorBase<impl Element, impl Access>,
+        c: &TensorBase<impl Element, impl Writable>,
+    ) -> Result<()> {
+        self.a.require(a, "a", &self.device)?;
+        self.c.require(c, "c", &self.device)?;
+        require!(!c.is_read_only(), "c is read-only, but an output must be writable");
+        Ok(())
+    }
+
+    #[inline]
+    fn require_slices(&self, a_len: usize, c_len: usize) -> Result<()> {
+        require!(self.is_on_cpu, "the plan is on {}, but only the CPU takes slices", self.device);
+        self.a.require_len(a_len, "a")?;
+        self.c.require_len(c_len, "c")
+    }
+
+    fn kernel(&self) -> String {
+        // SAFETY: the handle is live, and the name is copied.
+        unsafe { text(sys::bmm_plan_kernel(self.raw)) }.unwrap_or_default()
+    }
+}
+
+impl Drop for Prepared {
+    fn drop(&mut self) {
+        // SAFETY: this is the handle's only release.
+        unsafe { sys::bmm_plan_release(self.raw) }
+    }
+}
+
 impl Stream {
     /// Prepares what [`matmul_with`](Self::matmul_with) would do, without doing it. The operands only show their
     /// layout and alignment, but memory that libbmm owns for them is not freed before the plan is dropped.
@@ -97,14 +163,18 @@ impl Stream {
         c: &TensorBase<C, impl Writable>,
         options: &Options<'a>,
     ) -> Result<Plan<'a, A, B, C>> {
-        let layouts = [Layout::of(a), Layout::of(b), Layout::of(c)];
-        let (device, is_on_cpu) = (self.context().device(), self.context().is_cpu());
-        let (a, b, c) = (a.as_raw(), b.as_raw(), c.as_raw());
-        // SAFETY: the handles are live, and `c` is not written.
-        let raw = create(|out| unsafe {
-            sys::bmm_plan_create(self.as_raw(), options.alpha, a, b, options.beta, c, options.as_raw(), out)
-        })?;
-        Ok(Plan { raw, layouts, device, is_on_cpu, marker: PhantomData })
+        Ok(Plan { prepared: Prepared::new(self, a, b, c, options)?, b: Layout::of(b), marker: PhantomData })
+    }
+
+    /// Like [`plan`](Self::plan), for packed weights, which every run then uses.
+    pub fn plan_packed<'a, A: Element, C: Element>(
+        &self,
+        a: &TensorBase<A, impl Access>,
+        b: &PackedWeights,
+        c: &TensorBase<C, impl Writable>,
+        options: &Options<'a>,
+    ) -> Result<PackedPlan<'a, A, C>> {
+        Ok(PackedPlan { prepared: Prepared::new(self, a, b, c, options)?, marker: PhantomData })
     }
 }
 
@@ -117,10 +187,8 @@ impl<A: Element, B: Element, C: Element> Plan<'_, A, B, C> {
         b: &TensorBase<B, impl Access>,
         c: &mut TensorBase<C, impl Writable>,
     ) -> Result<()> {
-        self.layouts[0].require(a, "a", &self.device)?;
-        self.layouts[1].require(b, "b", &self.device)?;
-        self.layouts[2].require(c, "c", &self.device)?;
-        require!(!c.is_read_only(), "c is read-only, but an output must be writable");
+        self.prepared.require_tensors(a, c)?;
+        self.b.require(b, "b", &self.prepared.device)?;
         // SAFETY: the tensors have the planned layouts, and `c` is exclusive. Only an empty one has a null
         // address, and then the planned one is not followed either.
         unsafe { self.run_raw(stream, a.as_ptr(), b.as_ptr(), c.as_ptr().cast_mut()) }
@@ -129,10 +197,8 @@ impl<A: Element, B: Element, C: Element> Plan<'_, A, B, C> {
     /// Like [`run`](Self::run), on the CPU, for a plan whose operands were contiguous. It checks less, and so is faster.
     #[inline]
     pub fn run_slices(&self, stream: &Stream, a: &[A], b: &[B], c: &mut [C]) -> Result<()> {
-        require!(self.is_on_cpu, "the plan is on {}, but only the CPU takes slices", self.device);
-        self.layouts[0].require_len(a.len(), "a")?;
-        self.layouts[1].require_len(b.len(), "b")?;
-        self.layouts[2].require_len(c.len(), "c")?;
+        self.prepared.require_slices(a.len(), c.len())?;
+        self.b.require_len(b.len(), "b")?;
         // SAFETY: the slices hold the operands exactly, and the CPU leaves no work in flight.
         unsafe { self.run_raw(stream, a.as_ptr(), b.as_ptr(), c.as_mut_ptr()) }
     }
@@ -145,24 +211,63 @@ impl<A: Element, B: Element, C: Element> Plan<'_, A, B, C> {
     #[inline]
     pub unsafe fn run_raw(&self, stream: &Stream, a: *const A, b: *const B, c: *mut C) -> Result<()> {
         // SAFETY: the caller's promise.
-        Error::check(unsafe { sys::bmm_plan_run(self.raw, stream.as_raw(), a.cast(), b.cast(), c.cast()) })
+        Error::check(unsafe {
+            sys::bmm_plan_run(self.as_raw(), stream.as_raw(), a.cast(), b.cast(), c.cast())
+        })
     }
 
     /// The name of its kernel, or "" if its output is empty.
     pub fn kernel(&self) -> String {
-        // SAFETY: the handle is live, and the name is copied.
-        unsafe { text(sys::bmm_plan_kernel(self.raw)) }.unwrap_or_default()
+        self.prepared.kernel()
     }
 
     /// The handle, borrowed, for [`sys`].
     pub fn as_raw(&self) -> *mut sys::bmm_plan {
-        self.raw
+        self.prepared.raw
     }
 }
 
-impl<A: Element, B: Element, C: Element> Drop for Plan<'_, A, B, C> {
-    fn drop(&mut self) {
-        // SAFETY: this is the handle's only release.
-        unsafe { sys::bmm_plan_release(self.raw) }
+impl<A: Element, C: Element> PackedPlan<'_, A, C> {
+    /// As [`Plan::run`].
+    pub fn run(
+        &self,
+        stream: &Stream,
+        a: &TensorBase<A, impl Access>,
+        c: &mut TensorBase<C, impl Writable>,
+    ) -> Result<()> {
+        self.prepared.require_tensors(a, c)?;
+        // SAFETY: as in `Plan::run`.
+        unsafe { self.run_raw(stream, a.as_ptr(), c.as_mut_ptr()) }
+    }
+
+    /// As [`Plan::run_slices`].
+    #[inline]
+    pub fn run_slices(&self, stream: &Stream, a: &[A], c: &mut [C]) -> Result<()> {
+        self.prepared.require_slices(a.len(), c.len())?;
+        // SAFETY: as in `Plan::run_slices`.
+        unsafe { self.run_raw(stream, a.as_ptr(), c.as_mut_ptr()) }
+    }
+
+    /// As [`Plan::run_raw`].
+    ///
+    /// # Safety
+    /// Until the work has ended, the elements lie on the plan's device, nothing writes those of `a`, and nothing
+    /// else uses those of `c`.
+    #[inline]
+    pub unsafe fn run_raw(&self, stream: &Stream, a: *const A, c: *mut C) -> Result<()> {
+        // SAFETY: the caller's promise. The plan holds the weights, which nothing can write.
+        Error::check(unsafe {
+            sys::bmm_plan_run(self.as_raw(), stream.as_raw(), a.cast(), ptr::null(), c.cast())
+        })
+    }
+
+    /// The name of its kernel, or "" if its output is empty.
+    pub fn kernel(&self) -> String {
+        self.prepared.kernel()
+    }
+
+    /// The handle, borrowed, for [`sys`].
+    pub fn as_raw(&self) -> *mut sys::bmm_plan {
+        self.prepared.raw
     }
 }

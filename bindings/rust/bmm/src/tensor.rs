@@ -5,10 +5,37 @@ use crate::error::{create, require, text};
 use crate::{Context, DType, Element, Error, Result, Stream, sys};
 use std::ffi::CStr;
 use std::marker::PhantomData;
+use std::ops::Deref;
 use std::{fmt, slice};
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Sealed {}
+
+    pub trait HasHandle {
+        /// Live, and readable, for as long as `self` is borrowed.
+        fn handle(&self) -> *mut crate::sys::bmm_tensor;
+    }
+}
+
+/// What can be `b` in a product, or the source of a copy: a tensor, [`PackedWeights`](crate::PackedWeights), or a
+/// pointer to either, such as an `Arc`.
+pub trait Operand: sealed::HasHandle {}
+
+impl<T: Element, A: Access> Operand for TensorBase<T, A> {}
+impl<P: Deref<Target: Operand>> Operand for P {}
+
+impl<T: Element, A: Access> sealed::HasHandle for TensorBase<T, A> {
+    #[inline]
+    fn handle(&self) -> *mut sys::bmm_tensor {
+        self.raw
+    }
+}
+
+impl<P: Deref<Target: Operand>> sealed::HasHandle for P {
+    #[inline]
+    fn handle(&self) -> *mut sys::bmm_tensor {
+        (**self).handle()
+    }
 }
 
 /// How a tensor holds its elements: [`Owned`], [`Shared`] or [`Exclusive`].
@@ -57,6 +84,22 @@ unsafe impl<T: Element, A: Access> Sync for TensorBase<T, A> {}
 /// Saturates, so that libbmm refuses a rank that does not fit.
 pub(crate) fn rank_of(shape: &[usize]) -> i32 {
     shape.len().try_into().unwrap_or(i32::MAX)
+}
+
+/// # Safety
+/// `tensor` is live for `'a`.
+pub(crate) unsafe fn shape_of<'a>(tensor: *const sys::bmm_tensor) -> &'a [usize] {
+    // SAFETY: the handle holds `rank` extents, none of them negative.
+    unsafe {
+        slice::from_raw_parts(sys::bmm_tensor_shape(tensor).cast(), sys::bmm_tensor_rank(tensor) as usize)
+    }
+}
+
+/// # Safety
+/// `tensor` is live.
+pub(crate) unsafe fn device_of(tensor: *const sys::bmm_tensor) -> String {
+    // SAFETY: the handle keeps its context, and so the string, alive.
+    unsafe { text(sys::bmm_context_device(sys::bmm_tensor_context(tensor))) }.unwrap_or_default()
 }
 
 impl<T: Element> Tensor<T> {
@@ -136,8 +179,8 @@ impl<T: Element, A: Access> TensorBase<T, A> {
 
     /// The extent of each dimension.
     pub fn shape(&self) -> &[usize] {
-        // SAFETY: the handle holds `rank` extents, none of them negative.
-        unsafe { slice::from_raw_parts(sys::bmm_tensor_shape(self.raw).cast(), self.rank()) }
+        // SAFETY: the handle lives as long as `self`.
+        unsafe { shape_of(self.raw) }
     }
 
     /// The stride of each dimension, in elements.
@@ -173,12 +216,12 @@ impl<T: Element, A: Access> TensorBase<T, A> {
 
     /// `"cpu"` or `"cuda:N"`.
     pub fn device(&self) -> String {
-        // SAFETY: the handle keeps its context, and so the string, alive.
-        unsafe { text(sys::bmm_context_device(sys::bmm_tensor_context(self.raw))) }.unwrap_or_default()
+        // SAFETY: the handle is live.
+        unsafe { device_of(self.raw) }
     }
 
     pub(crate) fn is_on(&self, device: &str) -> bool {
-        // SAFETY: as in `device`.
+        // SAFETY: as in `device_of`.
         unsafe { CStr::from_ptr(sys::bmm_context_device(sys::bmm_tensor_context(self.raw))) }.to_bytes()
             == device.as_bytes()
     }
@@ -276,13 +319,9 @@ impl<T: Element, A: Writable> TensorBase<T, A> {
 
     /// Copies `source`, broadcast to this shape, on their device. Conversion rounds to nearest even, and
     /// saturates for integers and fp8.
-    pub fn copy_from(
-        &mut self,
-        stream: &Stream,
-        source: &TensorBase<impl Element, impl Access>,
-    ) -> Result<()> {
+    pub fn copy_from(&mut self, stream: &Stream, source: &impl Operand) -> Result<()> {
         // SAFETY: the handles are live, and `self` is exclusive.
-        Error::check(unsafe { sys::bmm_tensor_copy(stream.as_raw(), self.raw, source.raw) })
+        Error::check(unsafe { sys::bmm_tensor_copy(stream.as_raw(), self.raw, source.handle()) })
     }
 }
 

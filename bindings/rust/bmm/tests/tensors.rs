@@ -23,6 +23,7 @@ fn assert_refused<T: Debug>(result: Result<T>, part: &str) {
 fn handles_are_send_and_sync() {
     fn check<T: Send + Sync>() {}
     check::<(Context, Stream, Event, Done, Error, Options, Tensor<F16>, View<f32>, ViewMut<f32>)>();
+    check::<(Plan<f32, f32, f32>, PackedPlan<f32, f32>, PackOptions, PackedWeights)>();
 }
 
 #[test]
@@ -139,6 +140,10 @@ fn no_slice_can_be_in_flight_on_a_gpu() -> Result<()> {
     assert_eq!(c.as_mut_slice(), None);
     let on_cpu = View::from_slice(&Context::new("cpu")?, &values, &[1])?;
     assert_refused(stream.matmul(&on_cpu, &on_cpu, &mut c), "cpu");
+    let (host, device) = (on_cpu.view()?.reshape(&[1, 1])?, Tensor::<f32>::zeros(&stream, &[1, 1])?);
+    assert_refused(stream.pack(&host, &PackOptions::default()), "cpu");
+    assert_refused(stream.pack(&device, &PackOptions::default().scale(&host)), "cpu");
+    assert_refused(stream.pack(&device, &PackOptions::default().zero(&host)), "cpu");
     let (one, a, list) = (Gemm::new(1, 1, 1), Strided::new(&values, 1), Pointers::new([&values[..]]));
     assert_refused(stream.gemm(&one, 1.0, a, a, 0.0, StridedMut::new(&mut [0.0], 1)), "a is a slice");
     let result =
@@ -244,8 +249,9 @@ fn check_conversions<T: Element + Into<f32>>(all: Vec<T>, from_f32: fn(f32) -> T
 
     let ties = wide.windows(2).map(|pair| (pair[0] / 2.0 + pair[1] / 2.0).to_bits());
     let near = ties.flat_map(|tie| [tie.wrapping_sub(1), tie, tie.wrapping_add(1)]).map(f32::from_bits);
-    let inputs: Vec<f32> =
-        near.chain([f32::MAX, f32::NEG_INFINITY, 464.0, 61440.0, 65519.0, 65520.0]).collect();
+    let inputs: Vec<f32> = near
+        .chain([f32::MAX, f32::INFINITY, f32::NEG_INFINITY, -0.0, 464.0, 61440.0, 65519.0, 65520.0])
+        .collect();
     let rounded = Tensor::from_values(&stream, &[inputs.len()], &inputs)?.convert::<T>(&stream)?;
     for (input, expected) in inputs.into_iter().zip(rounded.to_vec(&stream)?) {
         assert_eq!(bits(from_f32(input).into()), bits(expected.into()), "{input:e} to {}", T::DTYPE);
@@ -258,7 +264,8 @@ fn narrow_floats_convert_as_libbmm_does() -> Result<()> {
     check_conversions((0..=u16::MAX).map(F16::from_bits).collect(), F16::from_f32)?;
     check_conversions((0..=u16::MAX).map(Bf16::from_bits).collect(), Bf16::from_f32)?;
     check_conversions((0..=u8::MAX).map(F8E4M3::from_bits).collect(), F8E4M3::from_f32)?;
-    check_conversions((0..=u8::MAX).map(F8E5M2::from_bits).collect(), F8E5M2::from_f32)
+    check_conversions((0..=u8::MAX).map(F8E5M2::from_bits).collect(), F8E5M2::from_f32)?;
+    check_conversions((0..=u8::MAX).map(F8E8M0::from_bits).collect(), F8E8M0::from_f32)
 }
 
 #[test]
