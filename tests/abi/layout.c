@@ -51,12 +51,23 @@ FIXED(BMM_C128, 8);
 FIXED(BMM_F8E4M3, 9);
 FIXED(BMM_F8E5M2, 10);
 FIXED(BMM_I64, 11);
+FIXED(BMM_U8, 12);
+FIXED(BMM_F8E8M0, 13);
+FIXED(BMM_PACKED, 14);
 
 ENUMERATION(bmm_precision);
 FIXED(BMM_PRECISION_DEFAULT, 0);
 FIXED(BMM_PRECISION_FULL, 1);
 FIXED(BMM_PRECISION_TF32, 2);
 FIXED(BMM_PRECISION_TF32X3, 3);
+FIXED(BMM_PRECISION_INT16, 4);
+FIXED(BMM_PRECISION_INT8, 5);
+
+ENUMERATION(bmm_weight_format);
+FIXED(BMM_WEIGHTS_DENSE, 0);
+FIXED(BMM_WEIGHTS_U4, 1);
+FIXED(BMM_WEIGHTS_E2M1, 2);
+FIXED(BMM_WEIGHTS_GGUF, 256);
 
 ENUMERATION(bmm_activation);
 FIXED(BMM_ACTIVATION_NONE, 0);
@@ -109,6 +120,16 @@ FIXED(sizeof(((bmm_matmul_options*)0)->block_a), 16);
 FIELD(bmm_matmul_options, block_b, 112, int64_t*);
 FIXED(sizeof(((bmm_matmul_options*)0)->block_b), 16);
 _Static_assert(sizeof(bmm_matmul_options) >= 128, "bmm_matmul_options may only grow");
+
+FIELD(bmm_pack_options, struct_size, 0, size_t);
+FIELD(bmm_pack_options, format, 8, bmm_weight_format);
+FIELD(bmm_pack_options, flags, 12, uint32_t);
+FIELD(bmm_pack_options, k, 16, int64_t);
+FIELD(bmm_pack_options, block, 24, int64_t*);
+FIXED(sizeof(((bmm_pack_options*)0)->block), 16);
+FIELD(bmm_pack_options, scale, 40, const bmm_tensor*);
+FIELD(bmm_pack_options, zero, 48, const bmm_tensor*);
+_Static_assert(sizeof(bmm_pack_options) >= 56, "bmm_pack_options may only grow");
 
 FIELD(bmm_gemm_group, trans_a, 0, bmm_transpose);
 FIELD(bmm_gemm_group, trans_b, 4, bmm_transpose);
