@@ -1,6 +1,6 @@
 # Each example checks its own results, so each is also a test. The `demo` target runs them all.
 
-set(examples ones strided_batched chosen_tile attention element_matrices planned_steps transformer_layer)
+set(examples ones strided_batched chosen_tile attention element_matrices planned_steps quantised_layer transformer_layer)
 set(demo_commands)
 foreach(example IN LISTS examples)
     add_executable(example-${example} ${example}.c)
