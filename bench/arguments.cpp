@@ -56,6 +56,33 @@ void add_sweep_options(CLI::App& app, SweepOptions& sweep) {
     add("--sweep-seconds", sweep.seconds, "The sweep's time limit", CLI::Range(0.0, 1e6));
 }
 
+void add_layer_options(CLI::App& app, Arguments& arguments) {
+    app.add_flag(
+        "--layers", arguments.layers,
+        "Measure layers with packed weights, beside ggml, oneDNN, ONNX Runtime and MKL; shapes are then "
+        "NxK. The next four options imply it");
+    const auto add = [&](const char* names, auto& values, const char* help) {
+        return app.add_option(names, values, help)->delimiter(',')->allow_extra_args(false);
+    };
+    LayerOptions& layer = arguments.layer;
+    add("-w,--weights", layer.weights, "Kinds of weights (see --layers --list)");
+    add("--rows", layer.rows, "Rows of activations")->check(CLI::Range(1, 65536));
+    add("--precision", layer.precisions,
+        "Which of int8, int16, full and invariant to time; the first has the target");
+    add("--model", layer.models, "Replay these models' decode step and prefill");
+}
+
+void settle_layers(const CLI::App& app, Arguments& arguments) {
+    for (const char* name : {"--layers", "--weights", "--rows", "--precision", "--model"}) {
+        if (app.count(name) == 0) continue;
+        arguments.layers = true;
+        for (const char* other : {"--file", "--every-kernel", "--beside", "--random", "--tune", "--calibrate",
+                                  "--graph", "--profile", "--sweep", "--explain"}) {
+            if (app.count(other) > 0) throw CLI::ExcludesError(name, other);
+        }
+    }
+}
+
 // A calibration takes as many shapes as it has time for, and needs the peers only to keep their times.
 void settle_sweep(const CLI::App& app, Arguments& arguments) {
     constexpr int64_t kCalibrationShapes = 12000;
@@ -107,7 +134,7 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
         ->capture_default_str()
         ->check(CLI::Range(0.0, 3600.0));
     app.add_option("--cache-bytes", arguments.cache_bytes,
-                   "The cache that GPU operands rotate past; default: L2")
+                   "The cache that GPU operands and layers' weights rotate past; default: the last level")
         ->check(CLI::Range(int64_t{1}, int64_t{1} << 30));
     app.add_option("-j,--json", arguments.json_file,
                    "Also write the results to this file; - is standard output");
@@ -121,6 +148,7 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
                  "On a GPU, run each shape's winners once more for ncu --profile-from-start off")
         ->excludes("--graph");
     add_sweep_options(app, arguments.sweep);
+    add_layer_options(app, arguments);
     app.add_flag("-l,--list", arguments.list, "List devices, kernels and regimes instead of measuring");
     app.add_flag("-e,--explain", arguments.explain,
                  "Say why libbmm chooses each shape's kernel instead of measuring");
@@ -136,6 +164,7 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
         if (arguments.tuning_file.empty()) arguments.tuning_file = variable("BMM_TUNING_FILE");
         if (arguments.peer_prefix.empty()) arguments.peer_prefix = variable("BMM_PEERS");
         settle_sweep(app, arguments);
+        settle_layers(app, arguments);
         check_together(arguments);
     } catch (const CLI::ParseError& error) {
         return app.exit(error) == 0 ? 0 : kExitUsage;

@@ -13,6 +13,12 @@ namespace bench {
 inline constexpr int kExitFault = 1;
 inline constexpr int kExitUsage = 2;
 
+// Each is empty unless it is given.
+struct LayerOptions {
+    std::vector<std::string> weights, precisions, models;
+    std::vector<int64_t> rows;
+};
+
 struct Arguments {
     std::vector<std::string> shapes, regimes;
     std::string shapes_file, json_file, tuning_file;
@@ -21,9 +27,10 @@ struct Arguments {
     std::string peer_prefix, beside;
     int64_t random_shapes = 16;
     int64_t cache_bytes = 0;
-    bool no_peers = false, list = false, explain = false, calibrate = false;
+    bool no_peers = false, list = false, explain = false, calibrate = false, layers = false;
     MeasureOptions measure;
     SweepOptions sweep;
+    LayerOptions layer;
 
     bool sweeps() const { return calibrate || !sweep.file.empty(); }
 };

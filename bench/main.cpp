@@ -7,6 +7,8 @@
 
 #include "arguments.hpp"
 #include "calibrate/calibrate.hpp"
+#include "device.hpp"
+#include "layers/layers.hpp"
 #include "libbmm_call.hpp"
 #include "report.hpp"
 #include "result_file.hpp"
@@ -14,27 +16,6 @@
 
 namespace bench {
 namespace {
-
-Context open_context(const std::string& device, int64_t threads, const std::string& tuning_file) {
-    bmm_context_options options{};
-    options.struct_size = sizeof options;
-    options.threads = threads;
-    options.tuning_file = tuning_file.empty() ? nullptr : tuning_file.c_str();
-    return make<Context>(bmm_context_create, device.c_str(), &options);
-}
-
-std::unique_ptr<Platform> open_platform(const Context& context, const Arguments& arguments) {
-    const bool with_peers = !arguments.no_peers && !arguments.explain;
-    if (is_cpu(context.get())) return make_cpu_platform(context.get(), with_peers, arguments.peer_prefix);
-#if BMM_BENCH_CUDA
-    GpuMode mode = arguments.sweeps() ? GpuMode::kSweep : GpuMode::kEager;
-    if (arguments.measure.graph) mode = GpuMode::kGraph;
-    if (arguments.measure.profile) mode = GpuMode::kProfile;
-    return make_gpu_platform(context.get(), with_peers, arguments.cache_bytes, mode);
-#else
-    throw std::runtime_error("this bmm-bench was built without CUDA");
-#endif
-}
 
 std::vector<Regime> built_in_regimes(const Context& context, const Arguments& arguments) {
     return is_cpu(context.get()) ? cpu_regimes(arguments.measure.seed, arguments.random_shapes)
@@ -189,9 +170,8 @@ void check_outcome(const std::vector<Run>& runs) {
 }
 
 void run(const Arguments& arguments) {
-    if (arguments.list) return list(arguments);
+    if (arguments.list) return arguments.layers ? layers::list(arguments) : list(arguments);
     const Context context = open_context(arguments.device, 0, arguments.tuning_file);
-    const std::vector<Regime> regimes = choose_regimes(context, arguments);
     check_kernel_exists(context, arguments.measure.kernel);
 
     std::vector<int64_t> thread_counts = arguments.threads;
@@ -201,6 +181,8 @@ void run(const Arguments& arguments) {
     }
     if ((arguments.measure.graph || arguments.measure.profile) && is_cpu(context.get()))
         throw std::invalid_argument("--graph and --profile are for a GPU, but the device is the CPU");
+    if (arguments.layers) return layers::run(context, thread_counts, arguments);
+    const std::vector<Regime> regimes = choose_regimes(context, arguments);
     if (arguments.sweeps()) {
         for (const int64_t threads : thread_counts) run_sweep(regimes, threads, arguments);
         return;

@@ -1,9 +1,9 @@
 // What no product can beat on this CPU: bare multiply-adds, and merely reading A and B and writing C.
 #include <algorithm>
 #include <cstring>
-#include <fstream>
 
 #include "cpu/peer.hpp"
+#include "cpu/processor.hpp"
 
 namespace bench {
 namespace {
@@ -93,15 +93,6 @@ struct Loops {
 }
 [[gnu::target("avx2,fma")]] void move_avx2(const Job& job, int64_t begin, int64_t end) {
     move<32>(job, begin, end);
-}
-
-// g++ 12's __builtin_cpu_supports knows only Intel's and AMD's processors; the kernel knows them all.
-bool processor_has(const std::string& flag) {
-    std::ifstream info("/proc/cpuinfo");
-    for (std::string line; std::getline(info, line);) {
-        if (line.starts_with("flags")) return (line + ' ').find(' ' + flag + ' ') != std::string::npos;
-    }
-    return false;
 }
 #endif
 

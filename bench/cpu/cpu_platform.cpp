@@ -164,7 +164,7 @@ public:
     // Integer dot products can beat the f32 peak, so only moving the operands bounds them.
     double ceiling_seconds(const Layout& layout) override {
         const Shape& shape = layout.shape;
-        if (shape.a_type == BMM_I8 && shape.b_type == BMM_I8) return 0;
+        if (is_integer_byte(shape.a_type) && is_integer_byte(shape.b_type)) return 0;
         return layout.flops() / peak_flops_ * (is_double(shape.a_type) ? 2 : 1);
     }
 

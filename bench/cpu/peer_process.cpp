@@ -1,17 +1,8 @@
-// Both ends of the exchange with a peer's process: one fixed-size request, and one reply.
+// The requests that a peer's process serves.
 #include "cpu/peer_process.hpp"
 
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
-#include <csignal>
-#include <cstdio>
 #include <cstdlib>
 #include <sstream>
-#include <system_error>
 #include <utility>
 
 namespace bench {
@@ -23,118 +14,71 @@ struct PeerProcess::Request {
     Sample sample{};
 };
 
-struct PeerProcess::Reply {
-    bool failed = false;
-    double number = 0;
-    std::array<char, 1024> text{};
+// The child's side.
+class PeerProcess::Server {
+public:
+    explicit Server(Recipe recipe) : recipe_(std::move(recipe)) {}
+
+    Answer serve(const Request& request) {
+        if (!peer_) load();
+        Answer answer;
+        switch (request.kind) {
+            case Request::kVersion: answer.text = peer_->version(); break;
+            case Request::kPeak: answer.number = peer_->peak_flops(); break;
+            case Request::kPrepare:
+                methods_ = peer_->methods(request.job);
+                for (const Method& method : methods_) answer.text += method.name + '\n';
+                break;
+            case Request::kTime:
+                answer.number =
+                    time_on_host(request.sample, recipe_.threads, methods_.at(request.method).call);
+                break;
+        }
+        return answer;
+    }
+
+private:
+    void load() {
+        const int64_t own_threads = recipe_.own_threads ? recipe_.threads : 1;
+        for (const char* name : {"OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"}) {
+            setenv(name, std::to_string(own_threads).c_str(), 1);
+        }
+        peer_ = recipe_.load({recipe_.folder, own_threads, team_.emplace(recipe_.threads / own_threads)});
+    }
+
+    Recipe recipe_;
+    std::optional<Team> team_;
+    std::unique_ptr<Peer> peer_;
+    std::vector<Method> methods_;
 };
 
 PeerProcess::PeerProcess(Recipe recipe) : recipe_(std::move(recipe)) {
     start();
 }
 
-PeerProcess::~PeerProcess() {
-    finish();
-}
-
 void PeerProcess::start() {
-    std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()) != 0) {
-        throw std::system_error(errno, std::generic_category(), "socketpair");
-    }
-    std::fflush(nullptr);
-    child_ = fork();
-    if (child_ == 0) {
-        close(ends[0]);
-        serve(ends[1]);
-    }
-    close(ends[1]);
-    socket_ = ends[0];
-    if (child_ < 0) {
-        close(socket_);
-        throw std::system_error(errno, std::generic_category(), "fork");
-    }
-    version_ = ask({Request::kVersion}).text.data();
-}
-
-void PeerProcess::finish() {
-    if (child_ < 0) return;
-    kill(child_, SIGKILL);
-    waitpid(std::exchange(child_, -1), nullptr, 0);
-    close(socket_);
-}
-
-PeerProcess::Reply PeerProcess::ask(const Request& request) {
-    Reply reply;
-    const bool answered = child_ > 0 && kill(child_, SIGCONT) == 0 &&
-                          send(socket_, &request, sizeof request, MSG_NOSIGNAL) == sizeof request &&
-                          recv(socket_, &reply, sizeof reply, 0) == sizeof reply;
-    if (!answered || reply.failed) {
-        finish();
-        throw std::runtime_error(answered ? reply.text.data() : "the peer's process died");
-    }
-    if (recipe_.threads > 1) {
-        kill(child_, SIGSTOP);
-        siginfo_t stopped{};
-        waitid(P_PID, child_, &stopped, WSTOPPED | WEXITED | WNOWAIT);
-    }
-    return reply;
-}
-
-void PeerProcess::serve(int socket) const {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    // What a peer prints must not land in the table.
-    dup2(STDERR_FILENO, STDOUT_FILENO);
-    const int64_t own_threads = recipe_.own_threads ? recipe_.threads : 1;
-    for (const char* name : {"OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"}) {
-        setenv(name, std::to_string(own_threads).c_str(), 1);
-    }
-    Team team(recipe_.threads / own_threads);
-    std::unique_ptr<Peer> peer;
-    std::vector<Method> methods;
-    for (Request request{}; recv(socket, &request, sizeof request, 0) == sizeof request;) {
-        Reply reply;
-        std::string text;
-        try {
-            if (!peer) peer = recipe_.load({recipe_.folder, own_threads, team});
-            switch (request.kind) {
-                case Request::kVersion: text = peer->version(); break;
-                case Request::kPeak: reply.number = peer->peak_flops(); break;
-                case Request::kPrepare:
-                    methods = peer->methods(request.job);
-                    for (const Method& method : methods) text += method.name + '\n';
-                    break;
-                case Request::kTime:
-                    reply.number =
-                        time_on_host(request.sample, recipe_.threads, methods.at(request.method).call);
-                    break;
-            }
-        } catch (const std::exception& error) {
-            reply.failed = true;
-            text = error.what();
-        }
-        text.copy(reply.text.data(), reply.text.size() - 1);
-        send(socket, &reply, sizeof reply, MSG_NOSIGNAL);
-    }
-    _exit(0);
+    Server server(recipe_);
+    child_ = std::make_unique<ChildProcess>(
+        recipe_.threads, std::function([&](const Request& request) { return server.serve(request); }));
+    version_ = child_->ask(Request{Request::kVersion}).text;
 }
 
 double PeerProcess::peak_flops() {
-    return ask({Request::kPeak}).number;
+    return child_->ask(Request{Request::kPeak}).number;
 }
 
 std::vector<std::string> PeerProcess::prepare(const Job& job) {
     job_ = job;
-    if (child_ < 0) start();
-    std::istringstream lines(ask({Request::kPrepare, job}).text.data());
+    if (!is_alive()) start();
+    std::istringstream lines(child_->ask(Request{Request::kPrepare, job}).text);
     std::vector<std::string> names;
     for (std::string name; std::getline(lines, name);) names.push_back(name);
     return names;
 }
 
 double PeerProcess::time(size_t method, Sample sample) {
-    if (child_ < 0) prepare(job_);
-    return ask({Request::kTime, {}, method, sample}).number;
+    if (!is_alive()) prepare(job_);
+    return child_->ask(Request{Request::kTime, {}, method, sample}).number;
 }
 
 }  // namespace bench

@@ -1,12 +1,11 @@
-// Runs a peer in a process of its own, which is stopped between turns. So its spinning threads cannot slow
-// another contestant, its symbols cannot clash with another's, and its crash does not end the benchmark.
+// Runs a peer of the batched products in a child process.
 #pragma once
 
-#include <sys/types.h>
-
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "cpu/child_process.hpp"
 #include "cpu/peer.hpp"
 
 namespace bench {
@@ -22,9 +21,6 @@ public:
 
     // Throws if the library is absent.
     explicit PeerProcess(Recipe recipe);
-    PeerProcess(const PeerProcess&) = delete;
-    PeerProcess& operator=(const PeerProcess&) = delete;
-    ~PeerProcess();
 
     const std::string& version() const { return version_; }
     double peak_flops();
@@ -34,17 +30,14 @@ public:
 
 private:
     struct Request;
-    struct Reply;
+    class Server;
 
+    bool is_alive() const { return child_->is_alive(); }
     void start();
-    void finish();
-    Reply ask(const Request& request);
-    [[noreturn]] void serve(int socket) const;
 
     Recipe recipe_;
     Job job_{};
-    pid_t child_ = -1;
-    int socket_ = -1;
+    std::unique_ptr<ChildProcess> child_;
     std::string version_;
 };
 

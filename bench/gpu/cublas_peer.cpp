@@ -32,6 +32,7 @@ cudaDataType cuda_type(bmm_dtype dtype) {
         case BMM_F16: return CUDA_R_16F;
         case BMM_BF16: return CUDA_R_16BF;
         case BMM_I8: return CUDA_R_8I;
+        case BMM_U8: return CUDA_R_8U;
         case BMM_I32: return CUDA_R_32I;
         case BMM_C64: return CUDA_C_32F;
         case BMM_C128: return CUDA_C_64F;

@@ -15,12 +15,13 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-constexpr std::array<Element, 10> kElements{{
+constexpr std::array<Element, 11> kElements{{
     {BMM_F32, "f32", 4, 0x1p-23, 0, kInfinity},
     {BMM_F64, "f64", 8, 0x1p-52, 0, kInfinity},
     {BMM_F16, "f16", 2, 0x1p-10, 0x1p-24, kInfinity},
     {BMM_BF16, "bf16", 2, 0x1p-7, 0, kInfinity},
     {BMM_I8, "i8", 1, 0, 1, 127},
+    {BMM_U8, "u8", 1, 0, 1, 255},
     {BMM_I32, "i32", 4, 0, 0, kInfinity},
     {BMM_C64, "c64", 8, 0x1p-23, 0, kInfinity},
     {BMM_C128, "c128", 16, 0x1p-52, 0, kInfinity},
@@ -29,15 +30,31 @@ constexpr std::array<Element, 10> kElements{{
 }};
 
 // Not "complex" or "fp8", which could each mean two types.
-constexpr std::pair<std::string_view, bmm_dtype> kOtherNames[] = {
-    {"fp32", BMM_F32},        {"float32", BMM_F32},     {"float", BMM_F32},
-    {"single", BMM_F32},      {"fp64", BMM_F64},        {"float64", BMM_F64},
-    {"double", BMM_F64},      {"fp16", BMM_F16},        {"float16", BMM_F16},
-    {"half", BMM_F16},        {"bfloat16", BMM_BF16},   {"int8", BMM_I8},
-    {"s8", BMM_I8},           {"int32", BMM_I32},       {"s32", BMM_I32},
-    {"complex64", BMM_C64},   {"complex128", BMM_C128}, {"f8e4m3", BMM_F8E4M3},
-    {"fp8-e4m3", BMM_F8E4M3}, {"e4m3fn", BMM_F8E4M3},   {"float8-e4m3fn", BMM_F8E4M3},
-    {"f8e5m2", BMM_F8E5M2},   {"fp8-e5m2", BMM_F8E5M2}, {"float8-e5m2", BMM_F8E5M2}};
+constexpr std::pair<std::string_view, bmm_dtype> kOtherNames[] = {{"fp32", BMM_F32},
+                                                                  {"float32", BMM_F32},
+                                                                  {"float", BMM_F32},
+                                                                  {"single", BMM_F32},
+                                                                  {"fp64", BMM_F64},
+                                                                  {"float64", BMM_F64},
+                                                                  {"double", BMM_F64},
+                                                                  {"fp16", BMM_F16},
+                                                                  {"float16", BMM_F16},
+                                                                  {"half", BMM_F16},
+                                                                  {"bfloat16", BMM_BF16},
+                                                                  {"int8", BMM_I8},
+                                                                  {"s8", BMM_I8},
+                                                                  {"uint8", BMM_U8},
+                                                                  {"int32", BMM_I32},
+                                                                  {"s32", BMM_I32},
+                                                                  {"complex64", BMM_C64},
+                                                                  {"complex128", BMM_C128},
+                                                                  {"f8e4m3", BMM_F8E4M3},
+                                                                  {"fp8-e4m3", BMM_F8E4M3},
+                                                                  {"e4m3fn", BMM_F8E4M3},
+                                                                  {"float8-e4m3fn", BMM_F8E4M3},
+                                                                  {"f8e5m2", BMM_F8E5M2},
+                                                                  {"fp8-e5m2", BMM_F8E5M2},
+                                                                  {"float8-e5m2", BMM_F8E5M2}};
 
 template <typename T>
 T load(const void* bytes) {
@@ -82,6 +99,7 @@ std::complex<double> decode(bmm_dtype dtype, const void* bytes) {
         case BMM_F16: return decode_small_float(load<uint16_t>(bytes), 5, 10, 0x7C00);
         case BMM_BF16: return decode_small_float(load<uint16_t>(bytes), 8, 7, 0x7F80);
         case BMM_I8: return load<int8_t>(bytes);
+        case BMM_U8: return load<uint8_t>(bytes);
         case BMM_I32: return load<int32_t>(bytes);
         case BMM_C64: return load<std::complex<float>>(bytes);
         case BMM_C128: return load<std::complex<double>>(bytes);

@@ -34,8 +34,11 @@ inline bool is_double(bmm_dtype dtype) {
 inline bool is_fp8(bmm_dtype dtype) {
     return dtype == BMM_F8E4M3 || dtype == BMM_F8E5M2;
 }
+inline bool is_integer_byte(bmm_dtype dtype) {
+    return dtype == BMM_I8 || dtype == BMM_U8;
+}
 inline bool is_8_bit(bmm_dtype dtype) {
-    return dtype == BMM_I8 || is_fp8(dtype);
+    return is_integer_byte(dtype) || is_fp8(dtype);
 }
 
 }  // namespace bench

@@ -18,7 +18,7 @@ namespace bench {
 
 const char* const kShapeGrammar =
     R"(A shape is [BATCHx...]MxNxK, then any of these words, in any order and letter case:
-  f32 f64 f16 bf16 i8 e4m3 e5m2 c64 c128
+  f32 f64 f16 bf16 i8 u8 e4m3 e5m2 c64 c128
                      the inputs' type (default f32); a=TYPE, b=TYPE and c=TYPE set one operand's
   NN NT TN TT        transposes of row-major A and B (default NN)
   share-a share-b    one matrix serves the whole of the last batch dimension
@@ -124,7 +124,7 @@ void parse_sizes(std::string_view text, Shape& shape) {
 }
 
 bmm_dtype usual_output(const Shape& shape) {
-    if (shape.a_type == BMM_I8) return shape.b_type == BMM_I8 ? BMM_I32 : BMM_F32;
+    if (is_integer_byte(shape.a_type)) return is_integer_byte(shape.b_type) ? BMM_I32 : BMM_F32;
     return is_fp8(shape.a_type) ? BMM_BF16 : shape.a_type;
 }
 

@@ -25,6 +25,8 @@ EVERY_KIND = [
     "2x8x8x16 bf16 c=f32 NN",
     "2x8x8x16 f32 NN invariant",
     "8x8x16 i8 NT",
+    "8x8x16 u8 b=i8 NN",
+    "2x9x33 bf16 b=u8 NT scale-b",
     "8x8x16 e4m3 NT",
     "8x8x16 e5m2 c=e4m3 NT",
     "2x9x33 f32 b=i8 NT bias-relu scale-b",
