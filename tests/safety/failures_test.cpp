@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "harness/host.hpp"
+#include "harness/storages.hpp"
 #include "trial.hpp"
 
 namespace safety {
@@ -224,6 +225,33 @@ TEST_CASE("plans") {
             const std::string fault = product.fault();
             Trial::require(fault.empty(), fault);
         }
+    });
+}
+
+TEST_CASE("packing and decoding weights") {
+    fail_everything_in_turn([](Trial& trial) {
+        const Device& device = trial.device();
+        for (const Storage& storage : {in_groups({BMM_WEIGHTS_U4}, 32, BMM_F16, BMM_U8), Storage{kQ6K}}) {
+            const Checkpoint checkpoint(device, with_weights({.n = 3, .k = 64}, storage), {});
+            const bmm_pack_options options = checkpoint.options();
+            Tensor packed = trial.create<bmm_tensor>("bmm_tensor_pack", [&](auto out) {
+                return bmm_tensor_pack(device.stream(), checkpoint.data_tensor().get(), &options, out);
+            });
+            const Tensor decoded = device.zeros(BMM_F64, shape_of(packed));
+            trial.attempt("bmm_tensor_copy",
+                          [&] { return bmm_tensor_copy(device.stream(), decoded.get(), packed.get()); });
+            require_values(trial, decoded, checkpoint.weights());
+            trial.release(packed);
+        }
+    });
+}
+
+TEST_CASE("products with packed weights") {
+    fail_everything_in_turn([](Trial& trial) {
+        multiply(trial, with_weights({.m = 1, .n = 8, .k = 2048}, {kQ4K}));
+        multiply(trial, with_weights({.m = 20, .n = 8, .k = 64, .precision = BMM_PRECISION_INT8}, {kQ40}));
+        multiply(trial, with_weights({.form = Form::kRaggedM, .m = 9, .n = 8, .k = 32, .offsets = {0, 5, 9}},
+                                     {kMxfp4}));
     });
 }
 

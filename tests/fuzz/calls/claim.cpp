@@ -78,12 +78,14 @@ private:
                 .n = part.b.columns(),
                 .k = part.a.columns(),
                 .batch = part.c.batch_shape(),
+                .weights = claim_.weights,
                 .alpha = claim_.alpha,
                 .beta = claim_.beta,
                 .conjugate_a = claim_.conjugate_a != ((fields.flags & BMM_CONJ_A) != 0),
                 .conjugate_b = claim_.conjugate_b != ((fields.flags & BMM_CONJ_B) != 0),
                 .activation = fields.activation,
                 .offsets = claim_.offsets,
+                .precision = claim_.precision,
                 .data = Data::kExact};
         if (fields.scale_a != nullptr)
             spec.scale_a = {BMM_F32, kEverything, fields.block_a[0], fields.block_a[1]};

@@ -14,6 +14,9 @@ struct Claim {
     conformance::Form form = conformance::Form::kMatmul;
     Shape offsets{};         // of a ragged product
     int64_t first_item = 0;  // of a group, along the option tensors' batch
+    // If B is packed, `b` holds its values, and these say whether A may be rounded.
+    conformance::Storage weights{};
+    bmm_precision precision = BMM_PRECISION_DEFAULT;
 };
 
 // Requires that a refused call wrote nothing, and that an accepted one wrote the right values and nothing

@@ -24,13 +24,6 @@ struct Producer {
     DLManagedTensorVersioned managed{};
 };
 
-Shape row_major_strides(const Shape& shape) {
-    Shape strides(shape.size(), 1);
-    for (size_t d = shape.size(); d-- > 1;)
-        strides[d - 1] = wrapping_product(strides[d], std::max<int64_t>(shape[d], 1));
-    return strides;
-}
-
 // The valid value, or now and then `wrong`, which must be refused.
 template <class Field>
 Field unless_spoilt(Input& input, Field valid, std::type_identity_t<Field> wrong) {
@@ -78,7 +71,7 @@ void describe(Input& input, Producer& producer, bool has_strides) {
 
 void step_import(Session& session) {
     Input& input = session.input;
-    const bmm_dtype type = kAllTypes[input.between(0, kAllTypes.size() - 1)];
+    const auto type = static_cast<bmm_dtype>(input.between(BMM_F32, BMM_F8E8M0));
     const Shape shape = draw_shape(input);
     const bool has_strides = !input.one_in(4);
     auto producer = std::make_unique<Producer>(

@@ -66,7 +66,7 @@ public:
     int32_t enumerated(int32_t first, int32_t last) {
         return enumerated(static_cast<int32_t>(between(first, last)), first, last);
     }
-    bmm_dtype type(bmm_dtype valid) { return enumerated(valid, BMM_F32, BMM_I64); }
+    bmm_dtype type(bmm_dtype valid) { return enumerated(valid, BMM_F32, BMM_F8E8M0); }
     template <class Pointee>
     Pointee* needed(Pointee* pointer) {
         if (!strays(256)) return pointer;

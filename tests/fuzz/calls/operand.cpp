@@ -48,6 +48,13 @@ Numbers read_elements(const void* data, bmm_dtype type, const Shape& shape, cons
     return values;
 }
 
+Shape row_major_strides(const Shape& shape) {
+    Shape strides(shape.size(), 1);
+    for (size_t d = shape.size(); d-- > 1;)
+        strides[d - 1] = wrapping_product(strides[d], std::max<int64_t>(shape[d], 1));
+    return strides;
+}
+
 Shape draw_strides(Input& input, const Shape& shape, bool may_repeat) {
     const auto rank = static_cast<int64_t>(shape.size());
     Shape fastest_first, strides(rank);
@@ -69,7 +76,7 @@ Operand::Operand(Input& input, bmm_dtype type, Shape shape, Shape strides)
     double span = 1;
     for (size_t d = 0; d < shape_.size() && !is_empty(shape_); ++d)
         span += (static_cast<double>(shape_[d]) - 1) * std::abs(static_cast<double>(strides_[d]));
-    if (type >= BMM_F32 && type <= BMM_I64 && is_small(shape_)) {
+    if (type >= BMM_F32 && type <= BMM_F8E8M0 && is_small(shape_)) {
         span *= static_cast<double>(size_of(type));
         is_made_ = span <= (count_of(shape_) <= kMostSparseElements ? kMostSparseBytes : kMostDenseBytes);
     }
@@ -84,7 +91,10 @@ Operand::Operand(Input& input, bmm_dtype type, Shape shape, Shape strides)
     // Small integers, so that every sum is exact.
     Random random(input.between(0, 255));
     Numbers values(offsets_.size());
-    for (Number& value : values) value = Number(random.between(-3, 3), random.between(-3, 3));
+    for (Number& value : values) {
+        value = type == BMM_F8E8M0 ? random.among({0.5, 1.0, 2.0})
+                                   : Number(random.between(-3, 3), random.between(-3, 3));
+    }
     assign(values);
 }
 
@@ -138,6 +148,23 @@ Tensor Operand::wrap(Input& input, bmm_context* context) const {
     if (status != BMM_OK) input.accepts(status);
     require((status == BMM_OK) == (tensor != nullptr), "only success gives a tensor");
     return Tensor(tensor);
+}
+
+Shape joined(Shape batch, const Shape& matrix) {
+    for (const int64_t extent : matrix) batch.push_back(extent);
+    return batch;
+}
+
+Operand draw_operand(Input& input, bmm_dtype type, Shape shape, bool is_input) {
+    for (int64_t& extent : shape) extent = input.usually(extent);
+    if (shape.size() > BMM_MAX_RANK) input.demand_failure();
+    return {input, type, shape, draw_strides(input, shape, is_input)};
+}
+
+Shape thinned(Input& input, Shape batch) {
+    for (int64_t& extent : batch) extent = input.one_in(4) ? 1 : extent;
+    while (!batch.empty() && batch[0] == 1 && input.one_in(2)) batch.erase(batch.begin());
+    return batch;
 }
 
 }  // namespace fuzz

@@ -13,6 +13,8 @@ bool is_small(const Shape& shape);
 // The elements at `data`, in row-major order.
 Numbers read_elements(const void* data, bmm_dtype type, const Shape& shape, const Shape& strides);
 
+Shape row_major_strides(const Shape& shape);
+
 // Strides in any order and direction that keep the elements apart, unless `may_repeat`; now and then,
 // hostile.
 Shape draw_strides(Input& input, const Shape& shape, bool may_repeat);
@@ -51,5 +53,13 @@ private:
     conformance::Bytes initial_bytes_;  // all of the memory, unless it is sparse
     Numbers initial_values_;
 };
+
+Shape joined(Shape batch, const Shape& matrix);
+
+// Some extents become 1, and leading ones may go.
+Shape thinned(Input& input, Shape batch);
+
+// Now and then, of another shape than the one asked for.
+Operand draw_operand(Input& input, bmm_dtype type, Shape shape, bool is_input);
 
 }  // namespace fuzz

@@ -33,7 +33,7 @@ Options::Options(Input& input, const Device& device, const Frame& frame, uint32_
     const bmm_dtype output = frame.types.c;
     const bool has_imaginary = output == BMM_C64 || output == BMM_C128;
     fields.split_k = input.usually(input.among({0, 1, 2, 5}));
-    fields.precision = input.enumerated(BMM_PRECISION_DEFAULT, BMM_PRECISION_TF32X3);
+    fields.precision = input.enumerated(BMM_PRECISION_DEFAULT, BMM_PRECISION_INT8);
     fields.batch_invariant = input.enumerated(BMM_INHERIT, BMM_OFF);
     if (has_imaginary ? input.strays() : input.one_in(3))
         fields.activation = input.enumerated(BMM_ACTIVATION_NONE, BMM_ACTIVATION_SILU);
@@ -43,7 +43,8 @@ Options::Options(Input& input, const Device& device, const Frame& frame, uint32_
     if (input.is_dry()) {
         fields.kernel = "absent";
     } else if (input.strays(3)) {
-        const char* kernel = bmm_context_kernel(device.context(), input.between(0, 39));
+        const char* kernel =
+            bmm_context_kernel(device.context(), input.between(0, std::ssize(device.kernels()) + 2));
         fields.kernel = kernel != nullptr ? kernel : input.among({"", "generic_f32", "{}%n"});
     }
 
@@ -66,11 +67,14 @@ Options::Options(Input& input, const Device& device, const Frame& frame, uint32_
         return shape;
     };
     const bmm_dtype wide = has_imaginary || output == BMM_F64 ? output : BMM_F32;
+    const auto scale_type = [&] {
+        return input.one_in(3) ? kScaleTypes[input.between(0, kScaleTypes.size() - 1)] : BMM_F32;
+    };
     fields.addend = add(addend, input.among({output, wide}), frame.output);
     fields.bias = add(bias, input.among({output, wide}), frame.output);
-    fields.scale_c = add(scale_c, BMM_F32, frame.output);
-    fields.scale_a = add(scale_a, BMM_F32, in_blocks(frame.a, fields.block_a));
-    fields.scale_b = add(scale_b, BMM_F32, in_blocks(frame.b, fields.block_b));
+    fields.scale_c = add(scale_c, scale_type(), frame.output);
+    fields.scale_a = add(scale_a, scale_type(), in_blocks(frame.a, fields.block_a));
+    fields.scale_b = add(scale_b, scale_type(), in_blocks(frame.b, fields.block_b));
     bytes = resized_struct(input, &fields, sizeof fields);
 }
 

@@ -9,29 +9,11 @@ namespace {
 
 using namespace conformance;
 
-Shape joined(Shape batch, const Shape& matrix) {
-    for (const int64_t extent : matrix) batch.push_back(extent);
-    return batch;
-}
-
-Operand draw_operand(Input& input, bmm_dtype type, Shape shape, bool is_input) {
-    for (int64_t& extent : shape) extent = input.usually(extent);
-    if (shape.size() > BMM_MAX_RANK) input.demand_failure();
-    return {input, type, shape, draw_strides(input, shape, is_input)};
-}
-
 Shape draw_batch(Input& input) {
     Shape batch(input.one_in(16) ? input.between(0, BMM_MAX_RANK - 1) : input.between(0, 3));
     for (int64_t& extent : batch)
         extent = input.extent(batch.size() > 3 ? input.among({1, 1, 1, 2})
                                                : input.among({1, 2, 2, 3, 3, 4, 5, 0}));
-    return batch;
-}
-
-// Some extents become 1, and leading ones may go.
-Shape thinned(Input& input, Shape batch) {
-    for (int64_t& extent : batch) extent = input.one_in(4) ? 1 : extent;
-    while (!batch.empty() && batch[0] == 1 && input.one_in(2)) batch.erase(batch.begin());
     return batch;
 }
 

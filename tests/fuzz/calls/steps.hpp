@@ -14,6 +14,7 @@ struct Held {
 struct Session {
     Input& input;
     const conformance::Device* device;
+    bmm_precision precision = BMM_PRECISION_DEFAULT;  // the device's
     std::vector<Held> tensors{};
     std::shared_ptr<int> loan = std::make_shared<int>();  // shared by each DLPack source until it is deleted
 
@@ -28,6 +29,9 @@ void step_ragged(Session& session);
 void step_typed_blas(Session& session);
 void step_gemm_ex(Session& session);
 void step_grouped(Session& session);
+
+// weights.cpp
+void step_weights(Session& session);
 
 // dlpack.cpp
 void step_import(Session& session);

@@ -53,7 +53,7 @@ void keep(Session& session, bmm_status status, bmm_tensor* tensor, const std::sh
 
 void step_new_tensor(Session& session) {
     Input& input = session.input;
-    const bmm_dtype type = input.enumerated(BMM_F32, BMM_I64);
+    const bmm_dtype type = input.enumerated(BMM_F32, BMM_F8E8M0);
     const Shape shape = draw_shape(input);
     const auto rank = static_cast<int32_t>(input.strays() ? input.among({-1, BMM_MAX_RANK + 1, INT32_MIN})
                                                           : std::ssize(shape));
