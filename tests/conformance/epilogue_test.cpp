@@ -185,8 +185,8 @@ TEST_CASE("an option tensor of the wrong shape or type is refused by name") {
                       "[3, 6]");
         CHECK_INVALID(with(&Options::scale_b, device.zeros(BMM_F32, {}), -1), "block_b", "-1");
         CHECK_INVALID(with(&Options::bias, device.wrap(nullptr, BMM_F32, {6})), "bias", "null");
-        CHECK_UNSUPPORTED(with(&Options::scale_a, device.zeros(BMM_I8, {})), "scale_a", "i8", "floating");
-        CHECK_UNSUPPORTED(with(&Options::scale_c, device.zeros(BMM_C64, {})), "scale_c", "c64", "floating");
+        CHECK_UNSUPPORTED(with(&Options::scale_a, device.zeros(BMM_I8, {})), "scale_a", "i8", "e8m0");
+        CHECK_UNSUPPORTED(with(&Options::scale_c, device.zeros(BMM_C64, {})), "scale_c", "c64", "e8m0");
         CHECK_UNSUPPORTED(with(&Options::bias, device.zeros(BMM_C64, {})), "bias", "c64");
         CHECK_EQ(device.values(c), Values(24, 7));
         CHECK_OK(with(&Options::scale_b, device.filled(BMM_F32, {1, 6}, 2), INT64_MAX));

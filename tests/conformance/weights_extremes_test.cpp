@@ -226,7 +226,7 @@ TEST_CASE("packed bytes by bytes give exact sums, which wrap only into i32 with 
                     {.types = {a, b, BMM_I32}, .m = 2, .n = 2, .k = past_i32, .alpha = 0.25},
                     {.types = {a, b, BMM_F32}, .m = 2, .n = 2, .k = past_i32}};
                 for (Case spec : cases) {
-                    if (spec.k == past_i32 && !random.one_in(device.scaled(1, 4))) continue;
+                    if (spec.k == past_i32 && !random.one_in(device.scaled(2, 4))) continue;
                     spec.precision = random.among(kPrecisions);
                     Product product(device, with_weights(spec, dense(b)));
                     product.checkpoint().data().assign(

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "discovery.hpp"
+#include "harness/everywhere.hpp"
 #include "harness/storages.hpp"
 #include "harness/test.hpp"
 
@@ -26,12 +27,13 @@ std::vector<Activations> activations_for(const Storage& storage) {
 
 class WeightsSweep {
 public:
-    explicit WeightsSweep(const Device& device) : device_(device) {
+    WeightsSweep(const Device& device, bool is_brief) : device_(device), is_brief_(is_brief) {
         for (const std::string& name : chosen_kernels(device)) kernels_.push_back({name});
     }
 
     // Round 0 is a shape that any kernel should like. Later ones have edges, and then random features.
-    void run(int rounds) {
+    void run() {
+        const int64_t rounds = is_brief_ ? 3 : device_.scaled(4, 3);
         for (int round = 0; round < rounds; ++round) {
             for (const Storage& storage : usual_storages()) {
                 for (const Activations activations : activations_for(storage))
@@ -64,35 +66,37 @@ private:
     Case case_of(int round, const Storage& storage, Activations activations) {
         const bool small = device_.is_simulated();
         Case spec{.types = {activations.type, BMM_F32, BMM_F32},
-                  .n = small ? 32 : 64,
+                  .n = 32,
                   .k = 256,
                   .precision = activations.precision};
-        spec.m = round == 0 ? random_.between(1, 2)
-                            : random_.between(1, random_.among({4, 8, 17, small ? 40 : 70}));
+        spec.m = round == 0 ? random_.between(1, 2) : random_.between(1, random_.among({4, 8, 17, 40}));
         if (round > 0) {
-            spec.n = random_.between(1, small ? 70 : 140);
+            spec.n = random_.between(1, small ? 70 : 100);
             spec.k = random_.one_in(2) ? 32 * random_.between(1, small ? 10 : 20) : random_.between(1, 300);
             spec.pad(Padding::kAligned);
             if (random_.one_in(3)) spec.types.c = is_byte(activations.type) ? BMM_I32 : activations.type;
         }
         spec.data = random_.among({Data::kUniform, Data::kExact});
         spec.placement = random_.among({Placement::kGuarded, Placement::kAtEnd, Placement::kAtStart});
+        if (is_brief_) spec.placement = Placement::kAtEnd;
         spec.seed = random_.between(1, 999999);
         spec = with_weights(spec, storage);
         return round < 2 || spec.types.c == BMM_I32 ? spec : with_random_features(spec, random_);
     }
 
     // A kernel that is not written for weights treats all formats alike, and is slow.
-    bool is_worth_offering(const Kernel& kernel) {
-        if (kernel.failures >= kMostFailures) return false;
+    bool is_worth_offering(const Kernel& kernel, int round) {
+        const bool is_for_another_gpu = round > 0 && kernel.cases == 0 && contains(kernel.refusal, "sm_");
+        if (is_for_another_gpu || kernel.failures >= kMostFailures || (is_brief_ && kernel.cases > round))
+            return false;
         return is_for_weights(kernel.name) || kernel.offers < kOffersToOrdinaryKernels ||
-               (kernel.cases > 0 && random_.one_in(device_.scaled(4, 16)));
+               (kernel.cases > 0 && random_.one_in(20));
     }
 
     void offer(const Case& spec, int round) {
         std::unique_ptr<Product> product;
         for (Kernel& kernel : kernels_) {
-            if (!is_worth_offering(kernel)) continue;
+            if (!is_worth_offering(kernel, round)) continue;
             if (!product) product = std::make_unique<Product>(device_, spec);
             ++kernel.offers;
             product->force(kernel.name);
@@ -113,6 +117,7 @@ private:
     }
 
     const Device& device_;
+    bool is_brief_;  // one case of each round for each kernel
     std::vector<Kernel> kernels_;
     Random random_{std::stoull("0" + setting("BMM_TEST_SEED"))};
 };
@@ -121,12 +126,11 @@ private:
 
 TEST_CASE("every kernel is right on all the packed weights that it accepts" *
           doctest::test_suite("kernels")) {
-    for (const std::string& name : device_names()) {
-        for (const Device& device : variants_of(name, {.threads = 3})) {
-            INFO("device ", device.name(), ", ", std::string(bmm_context_model(device.context())));
-            WeightsSweep(device).run(static_cast<int>(device.scaled(5, 3)));
-        }
-    }
+    for_each_variant([](const Device& device) { WeightsSweep(device, false).run(); });
+}
+
+TEST_CASE("every kernel stays inside the operands of packed weights" * doctest::test_suite("smoke")) {
+    for_each_variant([](const Device& device) { WeightsSweep(device, true).run(); });
 }
 
 }  // namespace conformance

@@ -69,8 +69,7 @@ TEST_CASE("data of the wrong type, rank or length is refused") {
             CHECK_UNSUPPORTED(try_pack(device, device.zeros(type, {4, 8})), format_of(type).name);
         for (const bmm_weight_format format :
              std::initializer_list<bmm_weight_format>{BMM_WEIGHTS_U4, BMM_WEIGHTS_E2M1, kQ40})
-            CHECK_UNSUPPORTED(try_pack(device, device.zeros(BMM_F16, {4, 18}), {.format = format}), "f16",
-                              "u8");
+            CHECK_INVALID(try_pack(device, device.zeros(BMM_F16, {4, 18}), {.format = format}), "f16", "u8");
         CHECK_INVALID(try_pack(device, device.zeros(BMM_F32, {8})), "data", "[8]");
         CHECK_INVALID(try_pack(device, device.wrap(nullptr, BMM_F32, {4, 8})), "data", "null");
 
@@ -112,7 +111,7 @@ TEST_CASE("scales and zero points of the wrong shape or type are refused") {
             const Tensor one = device.zeros(BMM_F16, {1, 1});
             CHECK_INVALID(with(one, {.format = BMM_WEIGHTS_U4, .block = {1, -32}}), "block", "-32");
             CHECK_OK(with(one, {.format = BMM_WEIGHTS_U4, .block = {INT64_MAX, INT64_MAX}}));
-            CHECK_INVALID(with(one, {.format = kQ40}), name, "GGUF");
+            CHECK_INVALID(with(one, {.format = kQ40}), name, "Q4_0");
         }
         const Tensor integers = device.zeros(BMM_I8, {1, 1});
         CHECK_UNSUPPORTED(try_pack(device, data, {.scale = integers.get()}), "scale", "i8");

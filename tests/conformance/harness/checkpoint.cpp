@@ -45,7 +45,7 @@ Checkpoint::Checkpoint(const Device& device, const Case& spec, const Shape& batc
       scale_(per_block(spec.weights.scale)),
       zero_(per_block(spec.weights.zero)) {
     draw_codes();
-    data_tensor_ = data_.tensor(spec.is_ragged() ? 3 : 2, spec.b.expanded ? spec.batch : Shape{});
+    data_tensor_ = data_.tensor(spec.form == Form::kRaggedM ? 3 : 2, spec.b.expanded ? spec.batch : Shape{});
     if (scale_) {
         const Spread spread = spec.data == Data::kUniform ? Spread::kScales : Spread::kExactScales;
         scale_->draw(pool_of(scale_->type(), spread), scramble(spec.seed) + kScales,
@@ -176,6 +176,13 @@ Values Checkpoint::weights() const {
         }
     }
     return all;
+}
+
+void Checkpoint::decode_into(Array& b) const {
+    const Values all = weights();
+    b.assign([&](int64_t item, int64_t term, int64_t column) {
+        return all[(item * spec_.k + term) * spec_.n + column];
+    });
 }
 
 Tensor pack(const Device& device, const Tensor& data, const bmm_pack_options* options) {

@@ -24,6 +24,7 @@ public:
 
     // By the format's formula, in the row-major order of [batch..., k, n].
     Values weights() const;
+    void decode_into(Array& b) const;
 
 private:
     std::unique_ptr<Array> per_block(const Extra& extra) const;

@@ -111,10 +111,7 @@ Product::Product(const Device& device, const Case& spec) : device_(device), spec
 void Product::repack() {
     checkpoint_->upload();
     b_ = checkpoint_->pack();
-    const Values weights = checkpoint_->weights();
-    b().assign([&](int64_t item, int64_t term, int64_t column) {
-        return weights[(item * spec_.k + term) * spec_.n + column];
-    });
+    checkpoint_->decode_into(b());
 }
 
 Product::~Product() = default;
