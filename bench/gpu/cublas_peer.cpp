@@ -32,7 +32,6 @@ cudaDataType cuda_type(bmm_dtype dtype) {
         case BMM_F16: return CUDA_R_16F;
         case BMM_BF16: return CUDA_R_16BF;
         case BMM_I8: return CUDA_R_8I;
-        case BMM_U8: return CUDA_R_8U;
         case BMM_I32: return CUDA_R_32I;
         case BMM_C64: return CUDA_C_32F;
         case BMM_C128: return CUDA_C_64F;
@@ -64,6 +63,7 @@ std::string library_path() {
 
 // Whether cuBLAS or cuBLASLt has a call with these types and this epilogue.
 bool has_call_for(const Shape& shape) {
+    if (shape.a_type == BMM_U8 || shape.b_type == BMM_U8) return false;
     const bool both_fp8 = is_fp8(shape.a_type) && is_fp8(shape.b_type);
     if ((shape.a_type != shape.b_type && !both_fp8) || shape.products() > INT32_MAX || shape.bias_c)
         return false;

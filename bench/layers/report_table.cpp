@@ -10,7 +10,7 @@ namespace bench::layers {
 namespace {
 
 constexpr std::string_view kTimingLine = "  {:<18}{:>11}{:>8}{:>9}{:>9}{:>7}{:>7}  {}\n";
-constexpr std::string_view kMeanLine = "{:<14}{:<17}{:<36}{:>6}{:>6}{:>6}{:>9}{:>7}{:>8}{}\n";
+constexpr std::string_view kMeanLine = "{:<17}{:<17}{:<36}{:>6}{:>6}{:>6}{:>9}{:>7}{:>8}{}\n";
 
 std::string figure(std::optional<double> value) {
     return value ? fmt::format("{:.2f}", *value) : "";
