@@ -20,7 +20,9 @@ constexpr const char *kBlockScales = "scales 1x128 *|scales of ? in groups",
 // clang-format off
 constexpr Rule kCpuRules[] = {
     {"!(groups_*|generic_*)", kUnevenBatches},
-    {"!(groups_*|generic_f32|packed_f32_*|scaled*)", kBlockScales},
+    {"!(groups_*|generic_f32|packed_f32_*|scaled*|bytes_!(*_exact_*))", kBlockScales},
+    {"bytes_int!(*_exact_*)", "scales !(of B in groups)"},
+    {"bytes_!(*_exact_*)", "B without a unit stride|batch-invariant"},
     {"tiny_*|folded_*", "bias *|addend *|output scale|whole epilogue|scales *|[BC] without a unit stride|*pointer arrays"},
     {"tiny_*|folded_*", "three batch dimensions"},
     {"folded_*", "split *|negative leading strides|interleaved heads"},
