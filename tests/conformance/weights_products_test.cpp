@@ -77,6 +77,18 @@ TEST_CASE("packed weights take every option, layout and kind of batch") {
     });
 }
 
+TEST_CASE("with nothing to multiply, a product with packed weights is its epilogue, in either mode") {
+    for (const bmm_switch invariant : {BMM_OFF, BMM_ON}) {
+        for (Case spec :
+             {Case{.m = 3, .n = 5, .k = 32, .alpha = 0}, Case{.m = 3, .n = 5, .k = 0},
+              Case{.form = Form::kRaggedM, .m = 3, .n = 5, .k = 32, .alpha = 0, .offsets = {0, 1, 3}}}) {
+            spec.beta = 2;
+            spec.invariant = invariant;
+            check_everywhere(with_weights(spec, {kQ40}));
+        }
+    }
+}
+
 TEST_CASE("packed weights take every type of A and of C") {
     for_each_variant([](const Device& device, Random& random) {
         for (const bmm_dtype a : kMixingTypes) {
