@@ -5,6 +5,7 @@
 #include "cpu/device/host.hpp"
 #include "cpu/driver/spans.hpp"
 #include "cpu/isa/built_sets.hpp"
+#include "cpu/tiles/weight_contract.hpp"
 
 namespace bmm::cpu {
 namespace {
@@ -40,8 +41,10 @@ Answer ask(Answer (*question)(const Problem&, const Variant&), const Problem& pr
 
 Priority priority_of(const CpuKernel& kernel) {
     const Variant& variant = kernel.variant;
-    const bool is_slow_dot = variant.tiles != nullptr && variant.tiles->extension == Extension::kBf16Dot &&
-                             !variant.machine->has_quick_bf16_dot;
+    const Extension extension = variant.tiles != nullptr          ? variant.tiles->extension
+                                : variant.weight_tiles != nullptr ? variant.weight_tiles->extension
+                                                                  : Extension::kNone;
+    const bool is_slow_dot = extension == Extension::kBf16Dot && !variant.machine->has_quick_bf16_dot;
     return is_slow_dot || kernel.family == &kGenericFamily ? Priority::kLastResort : Priority::kUsual;
 }
 
@@ -112,12 +115,36 @@ void Table::add_families(bmm_dtype sum_type) {
         .variant.sum_type = sum_type;
 }
 
+// These are named after the type in which they read A, or `exact` if their sums are integers to the end.
+void Table::add_weight_kernels(const WeightTileSet& tiles) {
+    constexpr const char* kArithmetic[] = {"f32", "bf16", "int16", "int8"};
+    const auto add_kernel = [&](const char* family_name, const Family& family, bmm_dtype sum_type) {
+        Variant variant = untiled_;
+        variant.sum_type = sum_type;
+        variant.weight_tiles = &tiles;
+        implementations_.emplace_back(
+            std::string(family_name) + "_" + kArithmetic[static_cast<int>(tiles.arithmetic)] +
+                (sum_type == BMM_I32 ? "_exact_" : "_") + std::to_string(tiles.ready.most_rows) + "x" +
+                std::to_string(tiles.panels * kPanelColumns) + "_" + variant.isa->name + tiles.suffix,
+            family, variant);
+    };
+    add_kernel("weights", kWeightsFamily, BMM_F32);
+    if (!tiles.reads(Codes::kByte)) return;
+    add_kernel("bytes", kBytesFamily, BMM_F32);
+    if (tiles.round == nullptr) return;
+    add_kernel("weights", kWeightsFamily, BMM_I32);
+    add_kernel("bytes", kBytesFamily, BMM_I32);
+}
+
 Table::Table(const InstructionSet& isa, const DeviceProperties& host, const Machine& machine)
-    : untiled_{this, &isa, &host, &machine, kNoType, nullptr, {}} {
+    : untiled_{this, &isa, &host, &machine, kNoType, nullptr, nullptr, {}} {
     for (const bmm_dtype type : {BMM_F32, BMM_F64, BMM_C64, BMM_C128, BMM_I32}) add_families(type);
     for (const TileSet* const* tiles = isa.tile_sets; *tiles != nullptr; ++tiles) {
         if ((*tiles)->is_grouped() && has_extension((*tiles)->extension))
             add("packed", kPackedFamily, (*tiles)->sum_type, Form::kOuter, *tiles);
+    }
+    for (const WeightTileSet* const* tiles = isa.weights->sets; *tiles != nullptr; ++tiles) {
+        if (has_extension((*tiles)->extension)) add_weight_kernels(**tiles);
     }
     implementations_.emplace_back(std::string("groups_") + isa.name, kGroupsFamily, untiled_);
 

@@ -51,6 +51,7 @@ public:
 
 private:
     void add_families(bmm_dtype sum_type);
+    void add_weight_kernels(const WeightTileSet& tiles);
     void add(const char* family_name, const Family& family, bmm_dtype sum_type, Form form,
              const TileSet* tiles);
 

@@ -41,7 +41,7 @@ public:
     virtual void upload(const View& destination, const void* host) = 0;
     virtual void download(const View& source, void* host) = 0;
     virtual void run(const Elementwise& operation) = 0;
-    // A queue that can read the zero points now sets the layout's has_whole_zeros.
+    // The CPU's also sets the layout's least_exponent and has_wide_zeros.
     virtual void pack(Packing& packing) = 0;
     virtual void unpack(const Unpacking& unpacking) = 0;
 

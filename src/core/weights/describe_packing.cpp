@@ -220,12 +220,13 @@ private:
         const int64_t column_bytes =
             checked_product(ceil_div(layout_.k, kTermsInRun), kTermsInRun / 8 * bits_of(layout_.codes));
         layout_.panel_bytes = layout_.in_rows ? column_bytes : checked_product(column_bytes, kPanelColumns);
-        int64_t bytes = checked_product(layout_.in_rows ? layout_.n : ceil_div(layout_.n, kPanelColumns),
-                                        layout_.panel_bytes);
+        const int64_t panels = std::max<int64_t>(ceil_div(layout_.n, kPanelColumns), kLeastPanels);
+        int64_t bytes = checked_product(layout_.in_rows ? layout_.n : panels, layout_.panel_bytes);
         for (Plane& plane : layout_.plane) {
             if (!plane.present()) continue;
             plane.start = round_up(bytes, kPartAlignment);
-            const int64_t lines = round_up(ceil_div(layout_.n, plane.column_block), plane.lanes);
+            const int64_t lines =
+                plane.lanes == 1 ? ceil_div(layout_.n, plane.column_block) : panels * kPanelColumns;
             bytes = plane.start + checked_product(checked_product(lines, plane.blocks), size_of(plane.type));
         }
         layout_.matrix_bytes = round_up(bytes, kPartAlignment);
@@ -261,8 +262,7 @@ View view_of_packed(const Packing& packing) {
 uint64_t hash_of(const WeightLayout& layout) {
     Hasher hasher;
     hasher.add(layout.k, layout.n, layout.codes, layout.cell_bytes, layout.in_rows, layout.is_biased,
-               layout.has_whole_zeros, layout.scales_lack_nan, bits_as<uint32_t>(layout.zero),
-               layout.counts_as);
+               layout.has_wide_zeros, layout.scales_lack_nan, bits_as<uint32_t>(layout.zero), layout.counts_as);
     for (const Plane& plane : layout.plane) hasher.add(plane.type, plane.column_block, plane.term_block);
     return hasher.value() | 1;
 }

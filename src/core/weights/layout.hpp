@@ -19,6 +19,7 @@
 namespace bmm {
 
 constexpr int kPanelColumns = 16;
+constexpr int kLeastPanels = 4;  // fewer are padded
 constexpr int kTermsInRun = 32;  // k is padded to a multiple of this
 
 enum class Codes : int32_t {
@@ -86,11 +87,12 @@ struct WeightLayout {
     Codes codes;
     int32_t cell_bytes;
     bool in_rows;
-    bool is_biased;        // the codes are signed bytes plus 128, which is to be taken off too
-    bool has_whole_zeros;  // known only on the CPU: each zero point is a whole number from -128 to 255
-    bool scales_lack_nan;  // ggml reads the exponent 255 as 2^128
-    float zero;            // if there is no plane of them
-    bmm_dtype counts_as;   // in the rules on types
+    bool is_biased;          // the codes are signed bytes plus 128, which is to be taken off too
+    bool has_wide_zeros; // on the CPU, whether f32 would round one
+    bool scales_lack_nan;    // ggml reads the exponent 255 as 2^128
+    float zero;              // if there is no plane of them
+    int32_t least_exponent;  // on the CPU, the least exponent field of the bf16 codes that are not zero
+    bmm_dtype counts_as;     // in the rules on types
     Plane plane[kPlaneCount];
 
     BMM_INLINE bool has(PlaneRole role) const { return plane[role].present(); }

@@ -268,12 +268,6 @@ private:
         return update;
     }
 
-    // Products are multiples of the elements' last places. While those are normal, so is every sum but zero.
-    bool may_flush() const {
-        constexpr int kLeastExponentSum = 2 * (127 + 7) - 126;
-        return a_exponent_ == 0 || b_exponent_ == 0 || a_exponent_ + b_exponent_ < kLeastExponentSum;
-    }
-
     char* sums_at(const Place& place, int64_t row) const {
         const auto at = [&](void* corner, int64_t first_row, int64_t first_column) {
             return static_cast<char*>(corner) + (row - first_row) * job_.sums_row +
@@ -289,7 +283,7 @@ private:
 
     const Cover& cover_for(int64_t rows, int64_t columns) {
         const int parts = parts_of(job_.variant.sum_type);
-        const bool is_careful = is_always_careful_ || may_flush();
+        const bool is_careful = is_always_careful_ || bfloat_dot_may_flush(a_exponent_, b_exponent_);
         Cover& cover = is_careful ? careful_cover_ : covers_[rows == blocking_.slab_rows ? 0 : 1];
         const bool has_panels =
             blocking_.packs_b && blocking_.tiles->form == Form::kOuter && columns > blocking_.tile_columns;

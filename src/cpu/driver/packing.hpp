@@ -32,6 +32,17 @@ inline int64_t tile_depth(const Problem& problem, const TileSet& tiles, int64_t 
 // Above every exponent field of bf16.
 constexpr int kNoExponent = 256;
 
+// Products are multiples of the elements' last places. While those are normal, so is every sum but zero.
+inline bool bfloat_dot_may_flush(int least_exponent_of_a, int least_exponent_of_b) {
+    constexpr int kLeastExponentSum = 2 * (127 + 7) - 126;
+    return least_exponent_of_a == 0 || least_exponent_of_b == 0 ||
+           least_exponent_of_a + least_exponent_of_b < kLeastExponentSum;
+}
+
+// Multiplies a packed block of A or B, of a floating-point type, by its scales.
+void apply_scales(const Problem& problem, const InstructionSet& isa, const Origin& origin, Role role,
+                  const Item& item, Range lines, Range terms, const Operand& packed);
+
 // Each method sets one operand's fields of a TileRun. Those that pack return TileSet::least_exponent of what
 // they packed, or kNoExponent if the tiles do not mind it.
 class Packer {

@@ -42,31 +42,40 @@ void pack_panel(const Packing& packing, int64_t index, int64_t first_column, int
     }
 }
 
-// Returns whether all are whole numbers that a byte of either kind could hold.
-bool pack_plane(const Packing& packing, PlaneRole role, Pool& pool) {
+void pack_plane(const Packing& packing, PlaneRole role, Pool& pool) {
     const Plane& plane = packing.layout.plane[role];
     const View& source = packing.source_of(role);
     const int64_t lines = ceil_div(packing.layout.n, plane.column_block);
     const double seconds = 2e-9 * static_cast<double>(packing.matrices * lines * plane.blocks);
-    std::atomic<bool> are_whole = true;
     for_each_panel(packing.matrices, lines, seconds, pool, [&](int64_t matrix, int64_t first, int64_t end) {
         const int64_t source_matrix = matrix_offset(source, matrix);
-        const char* const packed = packing.to + matrix * packing.layout.matrix_bytes + plane.start;
-        const bool checks = role == kZeroPlane && !is_integer_byte(plane.type);
         for (int64_t line = first; line < end; ++line) {
-            for (int64_t block = 0; block < plane.blocks; ++block) {
+            for (int64_t block = 0; block < plane.blocks; ++block)
                 pack_number(packing, role, matrix, source_matrix, line, block);
-                if (!checks) continue;
-                const double zero = load_real(packed, plane.type, plane.index_of_block(line, block));
-                if (!(zero >= INT8_MIN && zero <= UINT8_MAX) || zero != static_cast<int>(zero))
-                    are_whole = false;
-            }
         }
     });
-    return are_whole;
+}
+
+bool has_wide_zeros(const Packing& packing) {
+    const Plane& plane = packing.layout.plane[kZeroPlane];
+    if (!plane.present() || widens_to_f32(plane.type)) return false;
+    const int64_t count = round_up(ceil_div(packing.layout.n, plane.column_block), plane.lanes) * plane.blocks;
+    for (int64_t index = 0; index < packing.matrices * count; ++index) {
+        const double zero = load_real(packing.to + index / count * packing.layout.matrix_bytes + plane.start, plane.type, index % count);
+        if (static_cast<float>(zero) != zero) return true;
+    }
+    return false;
 }
 
 }  // namespace
+
+int least_exponent_of(const uint16_t* codes, int64_t count) {
+    // Taking 1 off makes zero the largest.
+    int16_t least = INT16_MAX;
+    for (int64_t i = 0; i < count; ++i)
+        least = std::min(least, static_cast<int16_t>((codes[i] - 1) & INT16_MAX));
+    return (least + 1) >> 7;
+}
 
 void pack_weights(Packing& packing, Pool& pool) {
     const int64_t bytes = packing.matrices * packing.layout.matrix_bytes;
@@ -78,7 +87,11 @@ void pack_weights(Packing& packing, Pool& pool) {
                        });
     });
     if (packing.scale.type != kNoType) pack_plane(packing, kScalePlane, pool);
-    packing.layout.has_whole_zeros = packing.zero.type == kNoType || pack_plane(packing, kZeroPlane, pool);
+    if (packing.zero.type != kNoType) pack_plane(packing, kZeroPlane, pool);
+    packing.layout.has_wide_zeros = has_wide_zeros(packing);
+    if (packing.layout.codes == Codes::kBF16)
+        packing.layout.least_exponent =
+            least_exponent_of(reinterpret_cast<const uint16_t*>(packing.to), bytes / 2);
 }
 
 void unpack_weights(const Unpacking& unpacking, Pool& pool) {

@@ -24,8 +24,8 @@ const char* refusal(const Problem& problem, const Variant& variant) {
                    ? "in batch-invariant mode it needs a real operand of at least a vector of lines along k"
                    : nullptr;
     }
-    if (variant.tiles == nullptr && !reads_b_in_place(problem, *in_place))
-        return "it needs the larger operand to run along k";
+    if (variant.tiles == nullptr && (in_place == nullptr || !reads_b_in_place(problem, *in_place)))
+        return "it needs the larger operand to be i8, and to run along k";
     return depth_refusal(problem, variant.tiles != nullptr ? *variant.tiles : *in_place);
 }
 

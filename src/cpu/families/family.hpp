@@ -13,6 +13,7 @@
 namespace bmm::cpu {
 
 class Table;
+struct WeightTileSet;
 
 struct Variant {
     const Table* table;  // for a part of a product that needs another kernel
@@ -20,6 +21,7 @@ struct Variant {
     const DeviceProperties* host;
     const Machine* machine;
     bmm_dtype sum_type;
+    const WeightTileSet* weight_tiles;
     const TileSet* tiles;  // for operands that are packed, or of the sum's type
     const TileSet*
         reading[std::bit_width(kKnownTypes)];  // by B's type: the tiles that read it in place, or null
@@ -46,7 +48,7 @@ struct Family {
 };
 
 extern const Family kGenericFamily, kDirectFamily, kFoldedFamily, kPackedFamily, kStreamFamily, kDotFamily,
-    kScaledFamily, kGroupsFamily;
+    kScaledFamily, kGroupsFamily, kWeightsFamily, kBytesFamily;
 
 constexpr Features kCpuEpilogue = feature::kEpilogue | feature::scales_of(kRealFloatingTypes);
 

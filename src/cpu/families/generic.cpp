@@ -106,7 +106,7 @@ Features features(const Variant& variant) {
 }
 
 const char* refusal(const Problem& problem, const Variant& variant) {
-    return problem.is_packed() && problem.batch_invariant && variant.sum_type == BMM_F32
+    return problem.is_packed() && problem.batch_invariant && variant.sum_type == BMM_F32 && problem.k > 0
                ? "in batch-invariant mode it does not sum packed weights in their order"
                : nullptr;
 }

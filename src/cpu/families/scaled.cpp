@@ -124,10 +124,11 @@ const char* refusal(const Problem& problem, const Variant& variant) {
         return "it needs the larger operand to have scales for whole blocks of k, of at least 16 terms";
     if (problem.m > kMostRows || problem.m * problem.k > kMostPackedFloats)
         return "it needs one operand to be small";
-    const TileSet& tiles = *variant.reading[problem.b().type];
-    if (!reads_b_in_place(problem, tiles) || problem.n < tiles.least_columns())
+    if (problem.operand[kScaleB].type != BMM_F32) return "it needs the larger operand's scales in f32";
+    const TileSet* const tiles = variant.reading[problem.b().type];
+    if (tiles == nullptr || !reads_b_in_place(problem, *tiles) || problem.n < tiles->least_columns())
         return "it cannot read the larger operand in place";
-    return depth_refusal(problem, tiles);
+    return depth_refusal(problem, *tiles);
 }
 
 Estimate estimate(const Problem& problem, const Variant& variant) {

@@ -57,6 +57,21 @@ BMM_INLINE Shorts to_halves(Floats value) {
     return (Shorts)_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT);
 }
 
+BMM_INLINE Octets look_up(Octets table, Octets picks) {
+    return (Octets)_mm256_shuffle_epi8((__m256i)table, (__m256i)picks);
+}
+
+// Signed bytes times small unsigned ones, into two 16-bit sums in each lane.
+#define BMM_SMALL_BYTE_DOT
+struct SmallByteDot {
+    static BMM_INLINE Words step(Words a, Words codes, Words sums) {
+        return (Words)_mm256_add_epi16((__m256i)sums, _mm256_maddubs_epi16((__m256i)codes, (__m256i)a));
+    }
+    static BMM_INLINE Words widened(Words sums) {
+        return (Words)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
+    }
+};
+
 // Pairs of 16-bit numbers, as the 8-bit multiply-add saturates.
 struct IntegerDot {
     using Narrow = int16_t;

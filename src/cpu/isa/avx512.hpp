@@ -80,6 +80,34 @@ BMM_INLINE Shorts to_halves(Floats value) {
     return (Shorts)_mm512_maskz_cvtps_ph(kAllLanes, value, _MM_FROUND_TO_NEAREST_INT);
 }
 
+BMM_INLINE Bytes to_bytes(Ints ints) {
+    return (Bytes)_mm512_maskz_cvtepi32_epi8(kAllLanes, (__m512i)ints);
+}
+
+BMM_INLINE Octets look_up(Octets table, Octets picks) {
+    return (Octets)_mm512_shuffle_epi8((__m512i)table, (__m512i)picks);
+}
+
+// Signed bytes times small unsigned ones, into two 16-bit sums in each lane.
+#define BMM_SMALL_BYTE_DOT
+struct SmallByteDot {
+    static BMM_INLINE Words step(Words a, Words codes, Words sums) {
+        return (Words)_mm512_add_epi16((__m512i)sums, _mm512_maddubs_epi16((__m512i)codes, (__m512i)a));
+    }
+    static BMM_INLINE Words widened(Words sums) {
+        return (Words)_mm512_madd_epi16((__m512i)sums, _mm512_set1_epi16(1));
+    }
+};
+
+// Signed bytes times any unsigned ones, with VNNI.
+#define BMM_MIXED_BYTE_DOT
+struct MixedByteDot {
+    static BMM_INLINE Words step(Words a, Words codes, Words sum) {
+        asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(a));
+        return sum;
+    }
+};
+
 struct IntegerDot {
     using Narrow = int16_t;
     static BMM_INLINE Words step(Words a, Words b, Words sum) {

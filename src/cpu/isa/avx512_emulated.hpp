@@ -30,6 +30,15 @@ struct ExtendedIntegerDot : IntegerDot {
     static constexpr const char* kSuffix = "vnni";
 };
 
+#define BMM_MIXED_BYTE_DOT
+struct MixedByteDot {
+    [[gnu::noinline]] static Words step(Words a, Words codes, Words sum) {
+        for (int shift = 0; shift < 32; shift += 8)
+            sum += (Words)((Ints)(a << shift) >> 24) * (codes << shift >> 24);
+        return sum;
+    }
+};
+
 #define BMM_BFLOAT_DOT
 struct BFloatDot {
     using Narrow = uint16_t;

@@ -45,6 +45,8 @@ struct RealKernels {
     void (*combine)(const Combination&);
 };
 
+struct WeightKernels;
+
 struct InstructionSet {
     const char* name;
     bool fuses;  // multiply-adds round once
@@ -54,6 +56,7 @@ struct InstructionSet {
     MoveKernel copy_bytes;  // a column is a byte
     // Null if there is no vector kernel for the pair.
     MoveKernel (*converter)(bmm_dtype from, bmm_dtype to);
+    const WeightKernels* weights;
 
     // Whether a vector is as long as a cache line, so that it straddles two unless it is aligned.
     BMM_INLINE bool has_line_vectors() const { return vector_bytes == kCacheLine; }

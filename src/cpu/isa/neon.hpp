@@ -26,6 +26,12 @@ BMM_INLINE Shorts to_halves(Floats value) {
     return (Shorts)vcvt_f16_f32(value);
 }
 
+BMM_INLINE Octets look_up(Octets table, Octets picks) {
+    return vqtbl1q_u8(table, picks);
+}
+
+// Both dots take signed bytes.
+#define BMM_DOTS_TAKE_BYTES
 struct IntegerDot {
     using Narrow = int8_t;
     static BMM_INLINE Words step(Words a, Words b, Words sum) {

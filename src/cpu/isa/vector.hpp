@@ -30,6 +30,7 @@ constexpr int kLanes = kVectorBytes / sizeof(T);
 using Floats = Vector<float>;
 using Ints = Vector<int32_t>;
 using Words = Vector<uint32_t>;  // also i32 sums, which wrap
+using Octets = Vector<uint8_t>;
 // As many lanes as Floats.
 using Shorts = Vector<uint16_t, kVectorBytes / 2>;
 using Bytes = Vector<int8_t, kVectorBytes / 4>;
@@ -150,6 +151,14 @@ BMM_INLINE V pick_words(V low, V high, V picks) {
 template <class V>
 BMM_INLINE V pick_words(V low, V picks) {
     return pick_words(low, low, picks);
+}
+
+// Each pick is below 16, and the table repeats every 16 bytes.
+template <class V>
+BMM_INLINE V look_up(V table, V picks) {
+    V picked;
+    for (int i = 0; i < kLanesOf<V>; ++i) picked[i] = table[picks[i]];
+    return picked;
 }
 
 // Bytes are signed, and shorts are not.

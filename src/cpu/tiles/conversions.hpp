@@ -12,6 +12,8 @@ BMM_INLINE Vector<T> load_as(const char* from) {
     const auto* bytes = reinterpret_cast<const int8_t*>(from);
     if constexpr (std::is_same_v<Stored, int8_t>) {
         return __builtin_convertvector((Ints)load_words(bytes), Vector<T>);
+    } else if constexpr (std::is_same_v<Stored, uint8_t>) {
+        return __builtin_convertvector((Ints)load_words(bytes) & 255, Vector<T>);
     } else if constexpr (std::is_same_v<Stored, BFloat16>) {
         return (Floats)(load_words(reinterpret_cast<const uint16_t*>(from)) << 16);
     } else if constexpr (std::is_same_v<Stored, Half>) {
@@ -63,6 +65,8 @@ BMM_INLINE void store_as(char* to, V value) {
                             kLanesOf<V> * sizeof(Stored)>;
     if constexpr (std::is_same_v<Stored, int8_t>) {
         store(to, to_bytes(__builtin_convertvector(saturated(value, -128, 127), Ints)));
+    } else if constexpr (std::is_same_v<Stored, uint8_t>) {
+        store(to, to_bytes(__builtin_convertvector(saturated(value, 0, 255), Ints) - 128) ^ -128);
     } else if constexpr (std::is_same_v<Stored, int32_t>) {
         store(to, __builtin_convertvector(saturated(value, -0x1p31, 0x1p31 - 1), Narrowed));
     } else if constexpr (std::is_same_v<Stored, BFloat16>) {

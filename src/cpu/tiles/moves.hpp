@@ -87,6 +87,14 @@ BMM_INLINE void transpose_squares(V (&lines)[4]) {
     lines[1] = second;
 }
 
+// A vector whose 16 bytes number p are piece(p).
+template <class V, class Piece>
+BMM_INLINE V joined_pieces(Piece piece) {
+    if constexpr (sizeof(V) == 16) return piece(0);
+    if constexpr (sizeof(V) == 32) return join(piece(0), piece(1));
+    if constexpr (sizeof(V) == 64) return join(join(piece(0), piece(1)), join(piece(2), piece(3)));
+}
+
 // Transposes in pieces: `Read` gives 16 bytes of each source row, and `Write` stores a vector of each
 // destination row. Loading straight into a vector's halves leaves only the cheap shuffles within 16 bytes.
 template <class T, class Read, class Write>
@@ -105,10 +113,7 @@ void transpose_with(const BlockMove& given) {
         V lines[kSide];
         BMM_UNROLL for (int i = 0; i < kSide; ++i) {
             const char* row = from + i / 2 * third_row + i % 2 * move.from_row;
-            const auto part = [&](int p) { return read.get(row + p * kSide * move.from_row, 0); };
-            if constexpr (sizeof(V) == 16) lines[i] = part(0);
-            if constexpr (sizeof(V) == 32) lines[i] = join(part(0), part(1));
-            if constexpr (sizeof(V) == 64) lines[i] = join(join(part(0), part(1)), join(part(2), part(3)));
+            lines[i] = joined_pieces<V>([&](int p) { return read.get(row + p * kSide * move.from_row, 0); });
         }
         transpose_squares(lines);
         BMM_UNROLL for (int i = 0; i < kSide; ++i)

@@ -6,6 +6,9 @@
 #include "cpu/tiles/tile_sets.hpp"
 
 namespace bmm::cpu::BMM_ISA {
+
+extern const WeightKernels kWeightKernels;
+
 namespace {
 
 template <class Narrow>
@@ -15,6 +18,7 @@ constexpr MoveKernel to_or_from_f32(bool to_f32) {
 
 MoveKernel converter(bmm_dtype from, bmm_dtype to) {
     if (from == BMM_I8 && to == BMM_I32) return convert_block<int8_t, uint32_t, int32_t>;
+    if (from == BMM_U8 && to == BMM_I32) return convert_block<uint8_t, uint32_t, int32_t>;
     if (from == BMM_I32 && to == BMM_F32) return convert_block<int32_t, float, float>;
     if (from == BMM_I32 && to == BMM_F64) return convert_block<int32_t, double, double>;
     if (from == BMM_F32 && to == BMM_F64) return convert_block<float, double, double>;
@@ -26,6 +30,7 @@ MoveKernel converter(bmm_dtype from, bmm_dtype to) {
         case BMM_F16: return to_or_from_f32<Half>(to_f32);
         case BMM_BF16: return to_or_from_f32<BFloat16>(to_f32);
         case BMM_I8: return to_or_from_f32<int8_t>(to_f32);
+        case BMM_U8: return to_or_from_f32<uint8_t>(to_f32);
         case BMM_F8E4M3: return to_or_from_f32<Float8E4M3>(to_f32);
         case BMM_F8E5M2: return to_or_from_f32<Float8E5M2>(to_f32);
         default: return nullptr;
@@ -63,8 +68,8 @@ constexpr const TileSet* kTileSets[] = {&kOuterF32,
                                         nullptr};
 
 constexpr InstructionSet kSet{
-    BMM_ISA_NAME,          kFuses,       kVectorBytes, kTileSets, &kRealKernels<float>,
-    &kRealKernels<double>, copy_bytes<>, converter};
+    BMM_ISA_NAME,          kFuses,       kVectorBytes, kTileSets,      &kRealKernels<float>,
+    &kRealKernels<double>, copy_bytes<>, converter,    &kWeightKernels};
 
 }  // namespace
 }  // namespace bmm::cpu::BMM_ISA

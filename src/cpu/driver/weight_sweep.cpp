@@ -1,0 +1,277 @@
+#include "cpu/driver/weight_sweep.hpp"
+
+#include <array>
+#include <utility>
+
+#include "cpu/driver/packing.hpp"
+
+namespace bmm::cpu {
+int64_t knob(const char* name, int64_t usual) {
+    const char* t = getenv(name);
+    return t ? atoi(t) : usual;
+}
+namespace {
+const int64_t kLead = knob("LEAD", 1024), kMostRowsFarApart = knob("FAR", 16),
+              kMostFetchingBands = knob("FB", 8), kWiden = knob("WIDEN", 2), kMostRowsK = knob("MR", 512),
+              kABytes = knob("AB", 3 << 10) << 10;
+
+constexpr int64_t kTotalsRowBytes = kMostGroupColumns * sizeof(float);
+constexpr int64_t kGatheredBytes = 64 << 10;
+
+alignas(kCacheLine) constexpr auto kOnes = [] {
+    std::array<float, size_t{kMostBlocks} * kMostGroupColumns> ones{};
+    ones.fill(1);
+    return ones;
+}();
+
+int64_t widened_panel_bytes(const WeightTileSet& set) {
+    return int64_t{kStripTerms} * kPanelColumns * set.term_bytes + kCacheLine;
+}
+
+int64_t widened_bytes(const WeightPlan& plan, int64_t rows) {
+    return plan.widens_for(rows + plan.extra_rows) ? kMostPanels * widened_panel_bytes(plan.set) : 0;
+}
+
+int64_t gathered_bytes(const Problem& problem, int64_t rows) {
+    return std::min(kGatheredBytes, std::min(rows, kMostRowsFarApart) * round_up(problem.n, kPanelColumns) *
+                                        int64_t{sizeof(float)});
+}
+
+}  // namespace
+
+WeightPlan::WeightPlan(const Problem& product, const Variant& variant, const WeightTileSet& tiles)
+    : problem(product),
+      set(tiles),
+      facts(product),
+      extra_rows(WeightRows::extra_rows(product, tiles)),
+      source_bytes(WeightSource::buffer_bytes(product, *variant.host)) {
+    const auto codes = static_cast<int>(facts.codes);
+    const bool wants_affine = set.round == nullptr && (facts.has_zeros || facts.has_offsets);
+    scales_each_weight = !facts.has_even_blocks() || (wants_affine && set.affine[codes].most_rows == 0);
+    is_affine = wants_affine && !scales_each_weight;
+    reading = &(is_affine ? set.affine : set.reading)[codes];
+    block_terms = scales_each_weight ? kStripTerms : std::min(facts.block_terms, set.most_block_terms);
+
+    const int64_t room = kABytes / WeightRows::strip_count(problem);
+    const int64_t row_bytes = WeightRows::strip_bytes(set, 1) - WeightRows::strip_bytes(set, 0);
+    const int64_t fitting = (room - WeightRows::strip_bytes(set, extra_rows)) / row_bytes;
+    holds_all_strips = fitting > 0;
+    most_rows = holds_all_strips ? std::min(fitting, kMostRowsK) : kMostRowsK;
+}
+
+bool WeightPlan::widens_for(int64_t rows) const {
+    return scales_each_weight || (reading->widen != nullptr && rows > kWiden * reading->most_rows);
+}
+
+int64_t WeightPlan::scratch_bytes(int64_t rows) const {
+    return 2 * int64_t{sizeof(BlockNumbers)} + widened_bytes(*this, rows) +
+           (rows + extra_rows) * kTotalsRowBytes + gathered_bytes(problem, rows) + source_bytes +
+           (holds_all_strips ? WeightRows::strip_count(problem) : 1) *
+               WeightRows::strip_bytes(set, rows + extra_rows);
+}
+
+WeightSweep::WeightSweep(const WeightPlan& plan, const Variant& variant, const Origin& origin,
+                         int64_t most_rows, char* scratch)
+    : plan_(plan),
+      problem_(plan.problem),
+      isa_(*variant.isa),
+      sums_integers_(variant.sum_type == BMM_I32),
+      epilogue_(problem_, variant, origin),
+      scales_(reinterpret_cast<BlockNumbers*>(scratch)),
+      others_(scales_ + 1),
+      widened_(reinterpret_cast<char*>(others_ + 1)),
+      totals_(widened_ + widened_bytes(plan, most_rows)),
+      gathered_(totals_ + (most_rows + plan.extra_rows) * kTotalsRowBytes),
+      source_(problem_, variant, origin, gathered_ + gathered_bytes(problem_, most_rows)),
+      prepared_(problem_, isa_, plan.set, origin, plan.facts.zero, plan.block_terms,
+                gathered_ + gathered_bytes(problem_, most_rows) + plan.source_bytes, plan.holds_all_strips) {}
+
+bool WeightSweep::run(int64_t item, Range rows, Range panels) {
+    if (item != item_index_ || rows.first != rows_.first) {
+        item_index_ = item;
+        item_ = item_at(problem_, item);
+        rows_ = rows;
+        all_rows_ = rows.size + plan_.extra_rows;
+        tile_panels_ = all_rows_ == 1 ? plan_.set.one_row_panels : plan_.set.panels;
+        widens_ = plan_.widens_for(all_rows_);
+        prepared_.select(item_, rows);
+    }
+    int64_t panel = panels.first;
+    if (problem_.is_packed() && rows.size <= kMostRowsFarApart) {
+        const int64_t most = kGatheredBytes / kTotalsRowBytes / rows.size * kMostPanels;
+        // The matrix's last panel may be partial, which the epilogue must know.
+        for (int64_t count = 0;
+             (count = std::min(most, (panels.end() - panel) / kMostPanels * kMostPanels)) > kMostPanels;
+             panel += count) {
+            if (!run_far_apart({panel, count})) return false;
+        }
+    }
+    for (; panel < panels.end(); panel += kMostPanels) {
+        const auto count = static_cast<int>(std::min<int64_t>(kMostPanels, panels.end() - panel));
+        const PanelGroup group = source_.group_at(panel, round_up(count, tile_panels_));
+        if (!sum_group(group)) return false;
+        const int64_t column = panel * kPanelColumns;
+        epilogue_.apply(item_, rows_,
+                        {column, std::min<int64_t>(int64_t{count} * kPanelColumns, problem_.n - column)},
+                        totals_ + (panel - group.first) * kPanelColumns * sizeof(float), kTotalsRowBytes);
+    }
+    return true;
+}
+
+// Memory delivers four long sequences fastest, so each quarter of the panels is read from end to end.
+bool WeightSweep::run_far_apart(Range panels) {
+    constexpr int64_t kPanelBytes = kPanelColumns * sizeof(float);
+    const int64_t step = panels.size / kMostPanels, row_bytes = panels.size * kPanelBytes;
+    for (int64_t i = 0; i < step; ++i) {
+        if (!sum_group({panels.first + i, step, kMostPanels})) return false;
+        for (int64_t row = 0; row < rows_.size; ++row) {
+            for (int p = 0; p < kMostPanels; ++p)
+                memcpy(gathered_ + row * row_bytes + (i + p * step) * kPanelBytes,
+                       totals_ + row * kTotalsRowBytes + p * kPanelBytes, kPanelBytes);
+        }
+    }
+    const int64_t column = panels.first * kPanelColumns;
+    epilogue_.apply(item_, rows_, {column, std::min(panels.size * kPanelColumns, problem_.n - column)},
+                    gathered_, row_bytes);
+    return true;
+}
+
+bool WeightSweep::sum_group(const PanelGroup& group) {
+    auto* const totals = reinterpret_cast<uint32_t*>(totals_);
+    std::fill_n(totals, all_rows_ * kMostGroupColumns, sums_integers_ ? 0 : bits_as<uint32_t>(-0.0F));
+    for (int64_t reduced = 0, strip = 0; reduced < problem_.reduce_count(); ++reduced) {
+        const Item& item = reduced == 0 ? item_ : term_at(problem_, item_, reduced);
+        for (int64_t term = 0; term < problem_.k; term += kStripTerms, ++strip)
+            add_strip(item, group, {term, std::min<int64_t>(kStripTerms, problem_.k - term)},
+                      prepared_.strip(strip));
+    }
+    if (plan_.extra_rows > 0) {
+        for (int64_t at = 0; at < rows_.size * kMostGroupColumns; at += kMostGroupColumns) {
+            for (int j = 0; j < kMostGroupColumns; ++j)
+                totals[at + j] -= totals[rows_.size * kMostGroupColumns + j];
+        }
+    }
+    return plan_.set.arithmetic != WeightArithmetic::kBFloats ||
+           !bfloat_dot_may_flush(prepared_.least_exponent(), problem_.packed.layout->least_exponent);
+}
+
+void WeightSweep::add_strip(const Item& item, const PanelGroup& group, Range terms,
+                            const WeightRows::Strip& a) {
+    const StripOfCodes codes = source_.codes(item, group, terms);
+    const int step_shift = std::countr_zero(static_cast<unsigned>(terms_in_step(plan_.facts.codes)));
+    const int block_shift = std::countr_zero(static_cast<unsigned>(plan_.block_terms));
+    WeightRun run{};
+    run.a = a.terms;
+    run.of_a = a.numbers;
+    run.blocks = static_cast<int>(((terms.size - 1) >> block_shift) + 1);
+    run.steps = static_cast<int>(((terms.size - 1) >> step_shift) + 1);
+    run.steps_in_block = plan_.block_terms >> step_shift;
+    run.codes = codes.first;
+    run.panel_stride = run.fetch_panel_stride = codes.panel_stride;
+    run.zero = static_cast<float>(plan_.facts.zero);
+    run.totals = totals_;
+    read_numbers(item, group, terms, run);
+
+    for (int p = 0; p < group.count; p += tile_panels_) {
+        const char* const next = codes.next + p * codes.panel_stride;
+        if (!widens_) {
+            run_bands(run, *plan_.reading, next);
+        } else {
+            plan_.reading->widen != nullptr
+                ? plan_.reading->widen(run, tile_panels_, widened_, widened_panel_bytes(plan_.set))
+                : isa_.copy_bytes({run.codes, widened_, run.panel_stride, widened_panel_bytes(plan_.set),
+                                   tile_panels_, int64_t{run.steps} * kStepBytes});
+            if (plan_.scales_each_weight) scale_each_weight(item, group, terms, p, tile_panels_);
+            const int growth = (plan_.set.term_bytes << step_shift) / 4;
+            WeightRun ready = run;
+            ready.codes = widened_;
+            ready.panel_stride = widened_panel_bytes(plan_.set);
+            ready.steps *= growth;
+            ready.steps_in_block *= growth;
+            run_bands(ready, plan_.set.ready, next);
+        }
+        const int64_t columns = int64_t{tile_panels_} * kPanelColumns;
+        run.codes += tile_panels_ * codes.panel_stride;
+        run.totals += columns * sizeof(float);
+        for (const float** numbers : {&run.scales, &run.zeros, &run.offsets, &run.slopes}) {
+            if (*numbers != nullptr) *numbers += columns;
+        }
+    }
+}
+
+void WeightSweep::read_numbers(const Item& item, const PanelGroup& group, Range terms, WeightRun& run) {
+    const WeightFacts& facts = plan_.facts;
+    const WeightSource::Blocks blocks{terms.first, run.blocks, plan_.block_terms};
+    if (sums_integers_) return;
+    run.scales = kOnes.data();
+    if (plan_.scales_each_weight) return;
+    if (facts.has_scales) {
+        source_.read_scales(item, group, blocks, *scales_);
+        run.scales = (*scales_)[0];
+    }
+    if (facts.has_offsets) {
+        source_.read_offsets(item, group, blocks, *others_);
+        run.offsets = (*others_)[0];
+        if (plan_.is_affine) run.slopes = std::exchange(run.scales, kOnes.data());
+    } else if (facts.has_zeros) {
+        source_.read_zeros(item, group, blocks, plan_.is_affine ? -1 : 1, *others_);
+        (plan_.is_affine ? run.offsets : run.zeros) = (*others_)[0];
+        run.slopes = kOnes.data();
+    }
+}
+
+void WeightSweep::scale_each_weight(const Item& item, const PanelGroup& group, Range terms, int first_panel,
+                                    int panels) {
+    const PanelGroup part{group.first + first_panel * group.step, group.step, panels};
+    if (!plan_.facts.has_zeros) std::fill_n((*others_)[0], kMostGroupColumns, 0.0F);
+    for (int64_t term = 0, count = 0; term < terms.size; term += count) {
+        count = std::min(terms.size - term, source_.terms_with_same_numbers(terms.first + term));
+        const WeightSource::Blocks one{terms.first + term, 1, 1};
+        const auto scale_terms = [&](const float* scales) {
+            for (int p = 0; p < panels; ++p) {
+                auto* const cells = reinterpret_cast<float*>(widened_ + p * widened_panel_bytes(plan_.set));
+                isa_.weights->scale_terms(cells + term * kPanelColumns, static_cast<int>(count), (*others_)[0] + p * kPanelColumns, scales + p * kPanelColumns);
+            }
+        };
+        source_.read_scales(item, part, one, *scales_);
+        if (plan_.facts.has_zeros) source_.read_zeros(item, part, one, 1, *others_);
+        if (problem_.packed.layout->has_wide_zeros) {
+            scale_terms(kOnes.data());
+            source_.read_rest_of_zeros(item, part, one.first_term, *others_);
+        }
+        scale_terms((*scales_)[0]);
+    }
+}
+
+// A single band fetches a little way ahead. Several share the fetching of the next strip.
+void WeightSweep::run_bands(WeightRun run, const WeightTiles& tiles, const char* next) const {
+    const WeightTileSet& set = plan_.set;
+    if (all_rows_ <= tiles.most_rows && !widens_) {
+        run.fetch = run.codes + kLead;
+        run.fetch_step = kStepBytes;
+        return (all_rows_ == 1 ? tiles.one_row : tiles.band[all_rows_ - 1])(run);
+    }
+    const auto all_rows = static_cast<int>(all_rows_), bands = ceil_div(all_rows, tiles.most_rows);
+    const int fetching = std::min<int>(bands, kMostFetchingBands);
+    const int strip_bytes = kStripTerms / terms_in_step(plan_.facts.codes) * kStepBytes;
+    run.fetch = next;
+    run.fetch_step = std::min(kStepBytes, ceil_div(strip_bytes, fetching * run.steps));
+    const bool is_ready = tiles.widen == nullptr;
+    // The last two bands share what is left, so that neither is very short.
+    for (int band = 0, left = all_rows; band < bands; ++band) {
+        const int rows = band + 2 == bands ? (left + 1) / 2 : std::min(left, tiles.most_rows);
+        if (band == fetching) run.fetch_step = 0;
+        if (all_rows == 1) return tiles.one_row(run);
+        (band >= fetching && is_ready && rows == tiles.most_rows ? set.ready_without_fetching
+                                                                 : tiles.band[rows - 1])(run);
+        left -= rows;
+        run.fetch += run.fetch_step * run.steps;
+        run.a += int64_t{rows} * kStripTerms * set.term_bytes;
+        run.totals += rows * kTotalsRowBytes;
+        if (set.round == nullptr) continue;
+        const int numbers = rows * run.blocks;
+        run.of_a = {run.of_a.scales + numbers, run.of_a.starts + numbers, run.of_a.sums + numbers};
+    }
+}
+
+}  // namespace bmm::cpu

@@ -1,0 +1,189 @@
+// The weights family multiplies packed weights by any number of rows. The bytes family gives an ordinary B of
+// i8 or u8 the same tiles, by laying it out in panels as it goes. Each kernel has one kind of arithmetic.
+#include <cfenv>
+
+#include "cpu/device/scratch.hpp"
+#include "cpu/driver/cost.hpp"
+#include "cpu/driver/partition.hpp"
+#include "cpu/driver/weight_sweep.hpp"
+
+namespace bmm::cpu {
+namespace {
+
+Features shared_features(const Variant& variant, ValueSet of_b) {
+    const bool is_bfloat = variant.weight_tiles->arithmetic == WeightArithmetic::kBFloats;
+    return feature::inputs(is_bfloat ? set_of(BMM_BF16) : feature::types_summed_as(variant.sum_type), of_b) |
+           feature::kEvenBatches | kCpuEpilogue | feature::kBatchReduction |
+           feature::kScalesWithinSum.only_if(!is_bfloat);
+}
+
+Features packed_features(const Variant& variant) {
+    return shared_features(variant, set_of(BMM_PACKED)) | feature::kFixedOrder;
+}
+
+Features byte_features(const Variant& variant) {
+    return shared_features(variant, kIntegerBytes);
+}
+
+const char* arithmetic_refusal(const Problem& problem, const Variant& variant, const WeightTileSet& set) {
+    const WeightFacts facts(problem);
+    if (!set.reads(facts.codes)) return "it does not read such weights";
+    if (set.arithmetic == WeightArithmetic::kBFloats) {
+        return problem.a().type == BMM_BF16 && !facts.has_scales && !facts.has_zeros &&
+                       !problem.scales_within_sum()
+                   ? nullptr
+                   : "it needs a and weights of bf16, with no scale within the sum";
+    }
+    if (set.arithmetic == WeightArithmetic::kFloats || variant.sum_type == BMM_I32) return nullptr;
+    if (!facts.has_even_blocks()) return "it needs blocks of a multiple of 16 terms along k";
+    // Whole terms are not rounded, but taking zero points and offsets off the sums cancels.
+    if (WeightRows::are_whole(problem, set) && WeightRows::extra_rows(problem, set) == 0 &&
+        !facts.has_zeros && !facts.has_offsets)
+        return nullptr;
+    if (WeightRows::extra_rows(problem, set) > 0) return "it takes u8 only for exact sums";
+    if (set.arithmetic == WeightArithmetic::kBytes)
+        return problem.precision == BMM_PRECISION_INT8 ? nullptr
+                                                       : "it rounds a, which needs BMM_PRECISION_INT8";
+    return problem.precision >= BMM_PRECISION_INT16
+               ? nullptr
+               : "it rounds a, which needs BMM_PRECISION_INT16 or BMM_PRECISION_INT8";
+}
+
+bool is_quick(const WeightTileSet& set, const Variant& variant) {
+    return has_extension(set.extension) &&
+           (set.extension != Extension::kBf16Dot || variant.machine->has_quick_bf16_dot);
+}
+
+const WeightTileSet& first_set(const Variant& variant, auto is_wanted) {
+    const WeightTileSet* const* set = variant.isa->weights->sets;
+    while (!is_wanted(**set)) ++set;
+    return **set;
+}
+
+// The kinds of arithmetic differ in their bits, so in batch-invariant mode only the quickest may serve.
+const char* packed_refusal(const Problem& problem, const Variant& variant) {
+    if (const char* reason = arithmetic_refusal(problem, variant, *variant.weight_tiles)) return reason;
+    if (!has_chains(problem, variant.sum_type)) return nullptr;
+    const WeightTileSet& quickest = first_set(variant, [&](const WeightTileSet& set) {
+        return is_quick(set, variant) && arithmetic_refusal(problem, variant, set) == nullptr;
+    });
+    return &quickest == variant.weight_tiles ? nullptr
+                                             : "in batch-invariant mode another kernel fixes the bits";
+}
+
+bool has_panel_order(const Operand& bytes) {
+    return is_integer_byte(bytes.type) && (bytes.row_stride == 1 || bytes.col_stride == 1);
+}
+
+bool flips(const Problem& problem) {
+    return has_panel_order(problem.a()) && (!has_panel_order(problem.b()) || problem.m > 8 * problem.n);
+}
+
+const char* byte_refusal(const Problem& problem, const Variant& variant) {
+    if (!has_panel_order(problem.b())) return "it needs an operand of i8 or u8 with a stride of 1";
+    if (!WeightFacts(problem).has_even_blocks()) return "it needs blocks of a multiple of 16 terms along k";
+    return arithmetic_refusal(problem, variant, *variant.weight_tiles);
+}
+
+// For one thread, with the weights in cache.
+double cycles_of(const Problem& problem, const WeightPlan& plan, const Variant& variant) {
+    constexpr double kToReadCells = 0.75, kToEndBlock = 1, kToEndIntegerBlock = 1.5, kToPrepareTerms = 2,
+                     kToRoundTerms = 5, kToLayOut = 2, kToStartStrip = 150;
+    const WeightTileSet& set = plan.set;
+    const double lanes = variant.isa->vector_bytes / 4.0,
+                 rows = static_cast<double>(problem.m + plan.extra_rows);
+    const auto k = static_cast<double>(problem.k);
+    const double vectors =
+        static_cast<double>(round_up(problem.n, int64_t{set.panels} * kPanelColumns)) / lanes;
+    const double cells = k * set.term_bytes / 4, blocks = std::ceil(k / plan.block_terms);
+    const double passes = plan.widens_for(problem.m) ? 2 : std::ceil(rows / plan.reading->most_rows);
+    const double per_vector =
+        rows * (cells * set.cycles + blocks * (set.round != nullptr ? kToEndIntegerBlock : kToEndBlock)) +
+        passes * cells * kToReadCells + (problem.is_packed() ? 0 : kToLayOut * k / 4);
+    const double strips =
+        std::ceil(k / kStripTerms) * static_cast<double>(ceil_div(problem.n, kMostGroupColumns));
+    return product_count(problem) *
+               (vectors * per_vector + strips * kToStartStrip +
+                rows * k / lanes * (set.round != nullptr ? kToRoundTerms : kToPrepareTerms)) +
+           static_cast<double>(problem.batch_count() * problem.m * problem.n) *
+               epilogue_cycles(problem, variant);
+}
+
+Estimate estimate(const Problem& problem, const Variant& variant) {
+    return {
+        (kPlanningCycles + cycles_of(problem, WeightPlan(problem, variant, *variant.weight_tiles), variant)) *
+        kSecondsPerCycle};
+}
+
+// A task is some rows of one item, against some of its panels. Threads that share rows each prepare them, and
+// threads that share panels each read them, so only many rows are cut.
+class Tasks {
+public:
+    Tasks(const WeightPlan& plan, int64_t threads) {
+        constexpr int64_t kLeastSharedRows = 96;
+        const Problem& problem = plan.problem;
+        const int64_t items = problem.batch_count(),
+                      unit = std::min<int64_t>(plan.set.ready.most_rows, plan.most_rows);
+        int64_t parts = ceil_div(problem.m, std::max<int64_t>(1, plan.most_rows - 2 * (unit - 1)));
+        if (!divides_well(items * parts, threads) && problem.m >= kLeastSharedRows * threads)
+            parts = round_up(parts, threads);
+        rows_ = {problem.m, problem.m / parts >= unit ? unit : 1, parts};
+        panels_ = {ceil_div(problem.n, kPanelColumns), kMostPanels,
+                   cuts_to_share(items * rows_.count(), threads)};
+        count_ = items * rows_.count() * panels_.count();
+    }
+
+    int64_t count() const { return count_; }
+    int64_t most_rows() const { return rows_.largest(); }
+    bool run(WeightSweep& sweep, int64_t task) const {
+        const int64_t block = task / panels_.count();
+        return sweep.run(block / rows_.count(), rows_[block % rows_.count()],
+                         panels_[task % panels_.count()]);
+    }
+
+private:
+    Partition rows_, panels_;
+    int64_t count_;
+};
+
+void run(const Problem& problem, const Variant& variant, const Launch& launch) {
+    // Only spans that follow A's scales, and groups that are ragged in k, can start inside a block.
+    const int64_t unit = problem.is_packed()                 ? kTermsInRun
+                         : problem.scale_b_changes_along_k() ? kStripTerms
+                                                             : 1;
+    if (launch.origin.k % unit != 0) return kGenericFamily.run(problem, variant, launch);
+
+    // Ordinary multiply-adds give the bf16 dot's bits, wherever that neither flushes nor ignores the rounding
+    // mode.
+    const WeightTileSet& floats = first_set(
+        variant, [](const WeightTileSet& set) { return set.arithmetic == WeightArithmetic::kFloats; });
+    const bool has_dot =
+        variant.weight_tiles->arithmetic == WeightArithmetic::kBFloats && std::fegetround() == FE_TONEAREST;
+    const WeightPlan careful(
+        problem, variant,
+        variant.weight_tiles->arithmetic == WeightArithmetic::kBFloats ? floats : *variant.weight_tiles);
+    const WeightPlan plan = has_dot ? WeightPlan(problem, variant, *variant.weight_tiles) : careful;
+
+    constexpr double kSecondsPerByte = 3e-11;
+    const double seconds = std::max(cycles_of(problem, plan, variant) * kSecondsPerCycle,
+                                    product_count(problem) * static_cast<double>(problem.k * problem.n) *
+                                        bits_of(plan.facts.codes) / 8 * kSecondsPerByte);
+    const Tasks tasks(careful, launch.pool.threads_for(seconds));
+    const auto run_tasks = [&](const WeightPlan& with, int64_t first, int64_t end) {
+        with_scratch(with.scratch_bytes(tasks.most_rows()), [&](char* scratch) {
+            WeightSweep sweep(with, variant, launch.origin, tasks.most_rows(), scratch);
+            while (first < end && tasks.run(sweep, first)) ++first;
+        });
+        return first;
+    };
+    launch.pool.run(tasks.count(), seconds, [&](int64_t first, int64_t end) {
+        while ((first = run_tasks(plan, first, end)) < end) first = run_tasks(careful, first, first + 1);
+    });
+}
+
+}  // namespace
+
+constinit const Family kWeightsFamily{packed_features, packed_refusal, estimate, run};
+constinit const Family kBytesFamily = oriented<flips, byte_features, byte_refusal, estimate, run>();
+
+}  // namespace bmm::cpu
