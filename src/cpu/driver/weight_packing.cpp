@@ -1,18 +1,22 @@
 #include "cpu/driver/weight_packing.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 namespace bmm::cpu {
 namespace {
 
 constexpr double kSecondsPerByte = 4e-10;
 
-// Fresh huge pages are quicker to fill, and to read in every product. It is only advice, so it may fail.
-void ask_for_huge_pages(char* memory, int64_t bytes) {
-    constexpr int64_t kHugePage = 2 << 20;
-    const int64_t skipped = -reinterpret_cast<intptr_t>(memory) & (kHugePage - 1);
-    if (bytes >= skipped + kHugePage)
-        madvise(memory + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+// Huge pages are quicker to fill, and to read in every product, and one call maps the rest sooner than a
+// fault for each would. Both are only advice, so they may fail.
+void prepare_pages(char* memory, int64_t bytes) {
+    const auto advise = [=](int64_t page, int advice) {
+        const int64_t skipped = -reinterpret_cast<intptr_t>(memory) & (page - 1);
+        if (bytes >= skipped + page) madvise(memory + skipped, (bytes - skipped) / page * page, advice);
+    };
+    advise(2 << 20, MADV_HUGEPAGE);
+    advise(sysconf(_SC_PAGESIZE), MADV_POPULATE_WRITE);
 }
 
 // Calls action(matrix, columns) for each panel, with `columns` as a first and an end.
@@ -59,9 +63,11 @@ void pack_plane(const Packing& packing, PlaneRole role, Pool& pool) {
 bool has_wide_zeros(const Packing& packing) {
     const Plane& plane = packing.layout.plane[kZeroPlane];
     if (!plane.present() || widens_to_f32(plane.type)) return false;
-    const int64_t count = round_up(ceil_div(packing.layout.n, plane.column_block), plane.lanes) * plane.blocks;
+    const int64_t count =
+        round_up(ceil_div(packing.layout.n, plane.column_block), plane.lanes) * plane.blocks;
     for (int64_t index = 0; index < packing.matrices * count; ++index) {
-        const double zero = load_real(packing.to + index / count * packing.layout.matrix_bytes + plane.start, plane.type, index % count);
+        const double zero = load_real(packing.to + index / count * packing.layout.matrix_bytes + plane.start,
+                                      plane.type, index % count);
         if (static_cast<float>(zero) != zero) return true;
     }
     return false;
@@ -79,7 +85,7 @@ int least_exponent_of(const uint16_t* codes, int64_t count) {
 
 void pack_weights(Packing& packing, Pool& pool) {
     const int64_t bytes = packing.matrices * packing.layout.matrix_bytes;
-    ask_for_huge_pages(packing.to, bytes);
+    prepare_pages(packing.to, bytes);
     with_packer(packing, [&]<class Packer>(Packer) {
         for_each_panel(packing.matrices, packing.layout.n, kSecondsPerByte * static_cast<double>(bytes), pool,
                        [&](int64_t matrix, int64_t first, int64_t end) {

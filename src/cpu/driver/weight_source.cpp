@@ -117,10 +117,13 @@ void WeightSource::read_zeros(const Item& item, const PanelGroup& group, Blocks 
     read_plane(item, group, blocks, kZeroPlane, layout_->codes == Codes::kFp4 ? 2 * sign : sign, to);
 }
 
-void WeightSource::read_rest_of_zeros(const Item& item, const PanelGroup& group, int64_t term, BlockNumbers& to) const {
+void WeightSource::read_rest_of_zeros(const Item& item, const PanelGroup& group, int64_t term,
+                                      BlockNumbers& to) const {
     for (int at = 0; at < group.count * kPanelColumns; ++at) {
-        const int64_t column = std::min(origin_.n + group.first_column(at / kPanelColumns) + at % kPanelColumns, layout_->n - 1);
-        const double zero = plane_value(*layout_, static_cast<const char*>(item.data[kB]), kZeroPlane, column, origin_.k + term);
+        const int64_t column =
+            std::min(origin_.n + group.first_column(at / kPanelColumns) + at % kPanelColumns, layout_->n - 1);
+        const double zero = plane_value(*layout_, static_cast<const char*>(item.data[kB]), kZeroPlane, column,
+                                        origin_.k + term);
         const double rest = std::isfinite(static_cast<float>(zero)) ? zero - static_cast<float>(zero) : 0;
         to[0][at] = static_cast<float>(layout_->codes == Codes::kFp4 ? 2 * rest : rest);
     }
@@ -131,6 +134,23 @@ void WeightSource::read_offsets(const Item& item, const PanelGroup& group, Block
     read_plane(item, group, blocks, kOffsetPlane, 1, to);
     if (layout_->has(kOffsetFactors)) read_plane(item, group, blocks, kOffsetFactors, 1, to);
     if (has_call_scales_) read_call_scales(item, group, blocks, true, to);
+}
+
+bool WeightSource::has_half_scales(int block_terms) const {
+    if (layout_ == nullptr || has_call_scales_ || layout_->has(kScaleFactors) ||
+        layout_->codes == Codes::kFp4)
+        return false;
+    const Plane& plane = layout_->plane[kScalePlane];
+    return plane.type == BMM_F16 && plane.lanes == kPanelColumns && plane.term_block == block_terms &&
+           origin_.k == 0;
+}
+
+void WeightSource::point_at_half_scales(const Item& item, const PanelGroup& group, WeightRun& run) const {
+    const Plane& plane = layout_->plane[kScalePlane];
+    const int64_t panel_bytes = plane.blocks * kPanelColumns * int64_t{sizeof(Half)};
+    run.half_scales = static_cast<const char*>(item.data[kB]) + plane.start +
+                      (origin_.n / kPanelColumns + group.first) * panel_bytes;
+    run.half_scales_stride = group.step * panel_bytes;
 }
 
 int64_t WeightSource::terms_with_same_numbers(int64_t term) const {

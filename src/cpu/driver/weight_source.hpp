@@ -36,6 +36,11 @@ public:
     void read_rest_of_zeros(const Item& item, const PanelGroup& group, int64_t term, BlockNumbers& to) const;
     void read_offsets(const Item& item, const PanelGroup& group, Blocks blocks, BlockNumbers& to) const;
 
+    // Whether tiles with blocks of this many terms can read the scales where they lie, and if so, pointing
+    // them there.
+    bool has_half_scales(int block_terms) const;
+    void point_at_half_scales(const Item& item, const PanelGroup& group, WeightRun& run) const;
+
     // From this term, until the next change of a scale or a zero point.
     int64_t terms_with_same_numbers(int64_t term) const;
 

@@ -6,15 +6,12 @@
 #include "cpu/driver/packing.hpp"
 
 namespace bmm::cpu {
-int64_t knob(const char* name, int64_t usual) {
-    const char* t = getenv(name);
-    return t ? atoi(t) : usual;
-}
 namespace {
-const int64_t kLead = knob("LEAD", 1024), kMostRowsFarApart = knob("FAR", 16),
-              kMostFetchingBands = knob("FB", 8), kWiden = knob("WIDEN", 2), kMostRowsK = knob("MR", 512),
-              kABytes = knob("AB", 3 << 10) << 10;
 
+// Up to so many rows wait for memory.
+constexpr int64_t kMostRowsFarApart = 16;
+constexpr int64_t kMostRows = 512, kMostPreparedBytes = 3 << 20;
+constexpr int kMostReadingBands = 4, kMostFetchingBands = 8, kLeadBytes = 2048;
 constexpr int64_t kTotalsRowBytes = kMostGroupColumns * sizeof(float);
 constexpr int64_t kGatheredBytes = 64 << 10;
 
@@ -52,15 +49,16 @@ WeightPlan::WeightPlan(const Problem& product, const Variant& variant, const Wei
     reading = &(is_affine ? set.affine : set.reading)[codes];
     block_terms = scales_each_weight ? kStripTerms : std::min(facts.block_terms, set.most_block_terms);
 
-    const int64_t room = kABytes / WeightRows::strip_count(problem);
+    const int64_t room = kMostPreparedBytes / WeightRows::strip_count(problem);
     const int64_t row_bytes = WeightRows::strip_bytes(set, 1) - WeightRows::strip_bytes(set, 0);
     const int64_t fitting = (room - WeightRows::strip_bytes(set, extra_rows)) / row_bytes;
     holds_all_strips = fitting > 0;
-    most_rows = holds_all_strips ? std::min(fitting, kMostRowsK) : kMostRowsK;
+    most_rows = holds_all_strips ? std::min(fitting, kMostRows) : kMostRows;
 }
 
 bool WeightPlan::widens_for(int64_t rows) const {
-    return scales_each_weight || (reading->widen != nullptr && rows > kWiden * reading->most_rows);
+    return scales_each_weight ||
+           (reading->widen != nullptr && rows > int64_t{kMostReadingBands} * reading->most_rows);
 }
 
 int64_t WeightPlan::scratch_bytes(int64_t rows) const {
@@ -84,7 +82,31 @@ WeightSweep::WeightSweep(const WeightPlan& plan, const Variant& variant, const O
       gathered_(totals_ + (most_rows + plan.extra_rows) * kTotalsRowBytes),
       source_(problem_, variant, origin, gathered_ + gathered_bytes(problem_, most_rows)),
       prepared_(problem_, isa_, plan.set, origin, plan.facts.zero, plan.block_terms,
-                gathered_ + gathered_bytes(problem_, most_rows) + plan.source_bytes, plan.holds_all_strips) {}
+                gathered_ + gathered_bytes(problem_, most_rows) + plan.source_bytes, plan.holds_all_strips),
+      has_half_scales_(!plan.scales_each_weight && !(plan.is_affine && plan.facts.has_offsets) &&
+                       source_.has_half_scales(plan.block_terms)),
+      reads_numbers_(!plan.scales_each_weight && ((plan.facts.has_scales && !has_half_scales_) ||
+                                                  plan.facts.has_zeros || plan.facts.has_offsets)),
+      common_(run_for_every_strip()) {}
+
+// Its numbers are where read_numbers() puts them.
+WeightRun WeightSweep::run_for_every_strip() const {
+    const WeightFacts& facts = plan_.facts;
+    WeightRun run{};
+    run.steps_in_block = plan_.block_terms / terms_in_step(facts.codes);
+    run.fetch_step = kStepBytes;
+    run.zero = static_cast<float>(facts.zero);
+    run.totals = totals_;
+    if (sums_integers_) return run;
+    run.scales = facts.has_scales && !plan_.scales_each_weight ? (*scales_)[0] : kOnes.data();
+    if (plan_.is_affine) {
+        run.slopes = facts.has_offsets ? std::exchange(run.scales, kOnes.data()) : kOnes.data();
+        run.offsets = (*others_)[0];
+    } else if (facts.has_zeros || facts.has_offsets) {
+        (facts.has_zeros ? run.zeros : run.offsets) = (*others_)[0];
+    }
+    return run;
+}
 
 bool WeightSweep::run(int64_t item, Range rows, Range panels) {
     if (item != item_index_ || rows.first != rows_.first) {
@@ -139,12 +161,9 @@ bool WeightSweep::run_far_apart(Range panels) {
 bool WeightSweep::sum_group(const PanelGroup& group) {
     auto* const totals = reinterpret_cast<uint32_t*>(totals_);
     std::fill_n(totals, all_rows_ * kMostGroupColumns, sums_integers_ ? 0 : bits_as<uint32_t>(-0.0F));
-    for (int64_t reduced = 0, strip = 0; reduced < problem_.reduce_count(); ++reduced) {
-        const Item& item = reduced == 0 ? item_ : term_at(problem_, item_, reduced);
-        for (int64_t term = 0; term < problem_.k; term += kStripTerms, ++strip)
-            add_strip(item, group, {term, std::min<int64_t>(kStripTerms, problem_.k - term)},
-                      prepared_.strip(strip));
-    }
+    add_item(item_, group, 0);
+    for (int64_t reduced = 1; reduced < problem_.reduce_count(); ++reduced)
+        add_item(term_at(problem_, item_, reduced), group, reduced * ceil_div(problem_.k, kStripTerms));
     if (plan_.extra_rows > 0) {
         for (int64_t at = 0; at < rows_.size * kMostGroupColumns; at += kMostGroupColumns) {
             for (int j = 0; j < kMostGroupColumns; ++j)
@@ -155,68 +174,69 @@ bool WeightSweep::sum_group(const PanelGroup& group) {
            !bfloat_dot_may_flush(prepared_.least_exponent(), problem_.packed.layout->least_exponent);
 }
 
-void WeightSweep::add_strip(const Item& item, const PanelGroup& group, Range terms,
-                            const WeightRows::Strip& a) {
-    const StripOfCodes codes = source_.codes(item, group, terms);
-    const int step_shift = std::countr_zero(static_cast<unsigned>(terms_in_step(plan_.facts.codes)));
-    const int block_shift = std::countr_zero(static_cast<unsigned>(plan_.block_terms));
-    WeightRun run{};
-    run.a = a.terms;
-    run.of_a = a.numbers;
-    run.blocks = static_cast<int>(((terms.size - 1) >> block_shift) + 1);
-    run.steps = static_cast<int>(((terms.size - 1) >> step_shift) + 1);
-    run.steps_in_block = plan_.block_terms >> step_shift;
-    run.codes = codes.first;
-    run.panel_stride = run.fetch_panel_stride = codes.panel_stride;
-    run.zero = static_cast<float>(plan_.facts.zero);
-    run.totals = totals_;
-    read_numbers(item, group, terms, run);
-
-    for (int p = 0; p < group.count; p += tile_panels_) {
-        const char* const next = codes.next + p * codes.panel_stride;
-        if (!widens_) {
-            run_bands(run, *plan_.reading, next);
-        } else {
-            plan_.reading->widen != nullptr
-                ? plan_.reading->widen(run, tile_panels_, widened_, widened_panel_bytes(plan_.set))
-                : isa_.copy_bytes({run.codes, widened_, run.panel_stride, widened_panel_bytes(plan_.set),
-                                   tile_panels_, int64_t{run.steps} * kStepBytes});
-            if (plan_.scales_each_weight) scale_each_weight(item, group, terms, p, tile_panels_);
-            const int growth = (plan_.set.term_bytes << step_shift) / 4;
-            WeightRun ready = run;
-            ready.codes = widened_;
-            ready.panel_stride = widened_panel_bytes(plan_.set);
-            ready.steps *= growth;
-            ready.steps_in_block *= growth;
-            run_bands(ready, plan_.set.ready, next);
-        }
-        const int64_t columns = int64_t{tile_panels_} * kPanelColumns;
-        run.codes += tile_panels_ * codes.panel_stride;
-        run.totals += columns * sizeof(float);
-        for (const float** numbers : {&run.scales, &run.zeros, &run.offsets, &run.slopes}) {
-            if (*numbers != nullptr) *numbers += columns;
-        }
+void WeightSweep::add_item(const Item& item, const PanelGroup& group, int64_t first_strip) {
+    const int step_shift = std::countr_zero(static_cast<unsigned>(terms_in_step(plan_.facts.codes))),
+              block_shift = std::countr_zero(static_cast<unsigned>(plan_.block_terms));
+    const bool is_one_tile = !widens_ && all_rows_ <= plan_.reading->most_rows && group.count == tile_panels_;
+    WeightRun run = common_;
+    if (has_half_scales_) source_.point_at_half_scales(item, group, run);
+    for (int64_t term = 0, strip = first_strip; term < problem_.k; term += kStripTerms, ++strip) {
+        const Range terms{term, std::min<int64_t>(kStripTerms, problem_.k - term)};
+        const WeightRows::Strip a = prepared_.strip(strip);
+        const StripOfCodes codes = source_.codes(item, group, terms);
+        run.a = a.terms;
+        run.of_a = a.numbers;
+        run.blocks = static_cast<int>(((terms.size - 1) >> block_shift) + 1);
+        run.steps = static_cast<int>(((terms.size - 1) >> step_shift) + 1);
+        run.codes = codes.first;
+        run.fetch = codes.first + kLeadBytes;
+        run.panel_stride = run.fetch_panel_stride = codes.panel_stride;
+        if (reads_numbers_) read_numbers(item, group, {term, run.blocks, plan_.block_terms});
+        is_one_tile ? plan_.reading->band[all_rows_ - 1](run)
+                    : add_strip(item, group, terms, run, codes.next);
+        if (has_half_scales_) run.half_scales += sizeof(Half) * run.blocks * kPanelColumns;
     }
 }
 
-void WeightSweep::read_numbers(const Item& item, const PanelGroup& group, Range terms, WeightRun& run) {
+void WeightSweep::read_numbers(const Item& item, const PanelGroup& group, WeightSource::Blocks blocks) {
     const WeightFacts& facts = plan_.facts;
-    const WeightSource::Blocks blocks{terms.first, run.blocks, plan_.block_terms};
-    if (sums_integers_) return;
-    run.scales = kOnes.data();
-    if (plan_.scales_each_weight) return;
-    if (facts.has_scales) {
-        source_.read_scales(item, group, blocks, *scales_);
-        run.scales = (*scales_)[0];
-    }
-    if (facts.has_offsets) {
-        source_.read_offsets(item, group, blocks, *others_);
-        run.offsets = (*others_)[0];
-        if (plan_.is_affine) run.slopes = std::exchange(run.scales, kOnes.data());
-    } else if (facts.has_zeros) {
-        source_.read_zeros(item, group, blocks, plan_.is_affine ? -1 : 1, *others_);
-        (plan_.is_affine ? run.offsets : run.zeros) = (*others_)[0];
-        run.slopes = kOnes.data();
+    if (facts.has_scales && !has_half_scales_) source_.read_scales(item, group, blocks, *scales_);
+    if (facts.has_offsets) source_.read_offsets(item, group, blocks, *others_);
+    if (facts.has_zeros) source_.read_zeros(item, group, blocks, plan_.is_affine ? -1 : 1, *others_);
+}
+
+void WeightSweep::add_strip(const Item& item, const PanelGroup& group, Range terms, WeightRun run,
+                            const char* next) {
+    const WeightTileSet& set = plan_.set;
+    const int64_t widened_stride = widened_panel_bytes(set);
+    for (int p = 0; p < group.count; p += tile_panels_) {
+        if (widens_) {
+            if (plan_.reading->widen != nullptr) {
+                plan_.reading->widen(run, tile_panels_, widened_, widened_stride);
+            } else {
+                isa_.copy_bytes({run.codes, widened_, run.panel_stride, widened_stride, tile_panels_,
+                                 int64_t{run.steps} * kStepBytes});
+            }
+            if (plan_.scales_each_weight) scale_each_weight(item, group, terms, p, tile_panels_);
+            const int growth = set.term_bytes * terms_in_step(plan_.facts.codes) / 4;
+            WeightRun ready = run;
+            ready.codes = widened_;
+            ready.panel_stride = widened_stride;
+            ready.steps *= growth;
+            ready.steps_in_block *= growth;
+            run_bands(ready, set.ready, next);
+        } else if (all_rows_ <= plan_.reading->most_rows) {
+            plan_.reading->band[all_rows_ - 1](run);
+        } else {
+            run_bands(run, *plan_.reading, next);
+        }
+        const int64_t columns = int64_t{tile_panels_} * kPanelColumns;
+        for (const char** codes : {&run.codes, &run.fetch, &next}) *codes += tile_panels_ * run.panel_stride;
+        run.totals += columns * sizeof(float);
+        run.half_scales += tile_panels_ * run.half_scales_stride;
+        for (const float** numbers : {&run.scales, &run.zeros, &run.offsets, &run.slopes}) {
+            if (*numbers != nullptr) *numbers += columns;
+        }
     }
 }
 
@@ -230,7 +250,8 @@ void WeightSweep::scale_each_weight(const Item& item, const PanelGroup& group, R
         const auto scale_terms = [&](const float* scales) {
             for (int p = 0; p < panels; ++p) {
                 auto* const cells = reinterpret_cast<float*>(widened_ + p * widened_panel_bytes(plan_.set));
-                isa_.weights->scale_terms(cells + term * kPanelColumns, static_cast<int>(count), (*others_)[0] + p * kPanelColumns, scales + p * kPanelColumns);
+                isa_.weights->scale_terms(cells + term * kPanelColumns, static_cast<int>(count),
+                                          (*others_)[0] + p * kPanelColumns, scales + p * kPanelColumns);
             }
         };
         source_.read_scales(item, part, one, *scales_);
@@ -243,25 +264,19 @@ void WeightSweep::scale_each_weight(const Item& item, const PanelGroup& group, R
     }
 }
 
-// A single band fetches a little way ahead. Several share the fetching of the next strip.
+// The first bands share the fetching of the next strip.
 void WeightSweep::run_bands(WeightRun run, const WeightTiles& tiles, const char* next) const {
     const WeightTileSet& set = plan_.set;
-    if (all_rows_ <= tiles.most_rows && !widens_) {
-        run.fetch = run.codes + kLead;
-        run.fetch_step = kStepBytes;
-        return (all_rows_ == 1 ? tiles.one_row : tiles.band[all_rows_ - 1])(run);
-    }
     const auto all_rows = static_cast<int>(all_rows_), bands = ceil_div(all_rows, tiles.most_rows);
     const int fetching = std::min<int>(bands, kMostFetchingBands);
     const int strip_bytes = kStripTerms / terms_in_step(plan_.facts.codes) * kStepBytes;
     run.fetch = next;
     run.fetch_step = std::min(kStepBytes, ceil_div(strip_bytes, fetching * run.steps));
     const bool is_ready = tiles.widen == nullptr;
-    // The last two bands share what is left, so that neither is very short.
+    // The last two bands share what is left, so that neither has one row, whose tile has other columns.
     for (int band = 0, left = all_rows; band < bands; ++band) {
         const int rows = band + 2 == bands ? (left + 1) / 2 : std::min(left, tiles.most_rows);
         if (band == fetching) run.fetch_step = 0;
-        if (all_rows == 1) return tiles.one_row(run);
         (band >= fetching && is_ready && rows == tiles.most_rows ? set.ready_without_fetching
                                                                  : tiles.band[rows - 1])(run);
         left -= rows;

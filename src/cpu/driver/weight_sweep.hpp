@@ -45,8 +45,10 @@ public:
 private:
     bool run_far_apart(Range panels);
     bool sum_group(const PanelGroup& group);
-    void add_strip(const Item& item, const PanelGroup& group, Range terms, const WeightRows::Strip& a);
-    void read_numbers(const Item& item, const PanelGroup& group, Range terms, WeightRun& run);
+    void add_item(const Item& item, const PanelGroup& group, int64_t first_strip);
+    WeightRun run_for_every_strip() const;
+    void read_numbers(const Item& item, const PanelGroup& group, WeightSource::Blocks blocks);
+    void add_strip(const Item& item, const PanelGroup& group, Range terms, WeightRun run, const char* next);
     void scale_each_weight(const Item& item, const PanelGroup& group, Range terms, int first_panel,
                            int panels);
     void run_bands(WeightRun run, const WeightTiles& tiles, const char* next) const;
@@ -61,6 +63,8 @@ private:
     char *widened_, *totals_, *gathered_;
     WeightSource source_;
     WeightRows prepared_;
+    bool has_half_scales_, reads_numbers_;
+    WeightRun common_;
 
     int64_t item_index_ = -1;
     Item item_{};

@@ -23,6 +23,7 @@ class Scaled {
 public:
     Scaled(const Problem& problem, const Variant& variant, const Origin& origin)
         : problem_(problem),
+          isa_(*variant.isa),
           tiles_(*variant.reading[problem.b().type]),
           origin_(origin),
           packer_(problem, variant, tiles_, origin),
@@ -85,16 +86,20 @@ private:
                     float* __restrict sums) const {
         const ScaleGrid grid(problem_, kScaleB);
         const int64_t width = grid.line_block, first = origin_.n + columns.first;
-        const float* const scales =
-            static_cast<const float*>(item.data[kScaleB]) + grid.offset(first, origin_.k + block * block_);
+        const bmm_dtype type = problem_.operand[kScaleB].type;
+        const void* const start =
+            advance(item.data[kScaleB], type, grid.offset(first, origin_.k + block * block_));
+        const int64_t count = (first % width + columns.size - 1) / width + 1;
+        alignas(kCacheLine) float scales[kOuterColumns + kColumnUnit];
+        copy_block(isa_, {const_cast<void*>(start), 0, grid.line_stride, type, false},
+                   {scales, 0, 1, BMM_F32, false}, 1, count);
         for (int64_t row = 0; row < problem_.m; ++row, partial += columns.size, sums += columns.size) {
             if (width == 1) {
-                for (int64_t j = 0; j < columns.size; ++j)
-                    sums[j] += partial[j] * scales[j * grid.line_stride];
+                for (int64_t j = 0; j < columns.size; ++j) sums[j] += partial[j] * scales[j];
                 continue;
             }
             for (int64_t j = 0, at = 0, end = width - first % width; j < columns.size;
-                 at += grid.line_stride, end += std::min(width, columns.size)) {
+                 ++at, end += std::min(width, columns.size)) {
                 for (const float factor = scales[at]; j < std::min(end, columns.size); ++j)
                     sums[j] += partial[j] * factor;
             }
@@ -102,6 +107,7 @@ private:
     }
 
     const Problem& problem_;
+    const InstructionSet& isa_;
     const TileSet& tiles_;
     const Origin& origin_;
     Packer packer_;
@@ -124,7 +130,6 @@ const char* refusal(const Problem& problem, const Variant& variant) {
         return "it needs the larger operand to have scales for whole blocks of k, of at least 16 terms";
     if (problem.m > kMostRows || problem.m * problem.k > kMostPackedFloats)
         return "it needs one operand to be small";
-    if (problem.operand[kScaleB].type != BMM_F32) return "it needs the larger operand's scales in f32";
     const TileSet* const tiles = variant.reading[problem.b().type];
     if (tiles == nullptr || !reads_b_in_place(problem, *tiles) || problem.n < tiles->least_columns())
         return "it cannot read the larger operand in place";

@@ -88,7 +88,7 @@ const char* byte_refusal(const Problem& problem, const Variant& variant) {
 // For one thread, with the weights in cache.
 double cycles_of(const Problem& problem, const WeightPlan& plan, const Variant& variant) {
     constexpr double kToReadCells = 0.75, kToEndBlock = 1, kToEndIntegerBlock = 1.5, kToPrepareTerms = 2,
-                     kToRoundTerms = 5, kToLayOut = 2, kToStartStrip = 150;
+                     kToRoundTerms = 5, kToLayOut = 7, kToStartStrip = 150;
     const WeightTileSet& set = plan.set;
     const double lanes = variant.isa->vector_bytes / 4.0,
                  rows = static_cast<double>(problem.m + plan.extra_rows);

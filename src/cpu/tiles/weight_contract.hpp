@@ -48,6 +48,9 @@ struct WeightRun {
     // there are none, the totals are i32.
     float zero;
     const float* scales;
+    // If this is not null, it replaces `scales`: the commonest, f16, are read from the weights' own plane.
+    const char* half_scales;
+    int64_t half_scales_stride;  // of a panel
     // Integer tiles also take off `zeros` and add `offsets`, if they are not null. Floating-point tiles of
     // the affine kind multiply each code by `slopes` and add `offsets`.
     const float *zeros, *offsets, *slopes;
@@ -59,8 +62,7 @@ using WeightKernel = void (*)(const WeightRun&);
 // The tiles for one kind of codes.
 struct WeightTiles {
     int most_rows;                     // 0 if there are none
-    WeightKernel band[kMostBandRows];  // by rows - 1, for WeightTileSet::panels
-    WeightKernel one_row;              // for WeightTileSet::one_row_panels
+    WeightKernel band[kMostBandRows];  // by rows - 1
     // Writes the run's codes to `to` as cells that the set's `ready` tiles read, with panels
     // `to_stride` bytes apart. Null if they are such cells already.
     void (*widen)(const WeightRun&, int panels, char* to, int64_t to_stride);
@@ -85,10 +87,10 @@ struct WeightTileSet {
     WeightArithmetic arithmetic;
     const char* suffix;  // of the name of a kernel that uses it
     Extension extension;
-    int term_bytes;        // of A
-    int most_block_terms;  // that its sums can hold
-    double cycles;         // to add a vector of cells to the sums
-    int panels, one_row_panels;
+    int term_bytes;              // of A
+    int most_block_terms;        // that its sums can hold
+    double cycles;               // to add a vector of cells to the sums
+    int panels, one_row_panels;  // in a tile
     WeightTiles ready;
     WeightKernel ready_without_fetching;  // with the most rows
     WeightTiles reading[kCodesCount], affine[kCodesCount];

@@ -5,9 +5,6 @@
 namespace bmm::cpu::BMM_ISA {
 namespace {
 
-// The numbers of later strips are needed soon, and are too few for the hardware to notice.
-constexpr int kNumbersLead = 512;
-
 template <class Stored>
 BMM_INLINE Floats load_numbers(const char* from, const PlaneRun& run) {
     if constexpr (std::is_same_v<Stored, Float8E8M0>) {
@@ -30,7 +27,7 @@ void read_plane(const PlaneRun& given) {
     for (int block = 0; block < run.blocks; ++block) {
         for (int p = 0; p < run.panels; ++p) {
             const char* const numbers = from + p * run.panel_stride;
-            __builtin_prefetch(numbers + kNumbersLead);
+            fetch_to_l2(numbers + kNumbersLead);
             BMM_UNROLL for (int part = 0; part < kVectorsInPanel; ++part) {
                 float* const to = (*run.to)[block] + p * kPanelColumns + part * kLanes<float>;
                 const Floats value =
@@ -72,10 +69,13 @@ void move_loose_bytes(const BlockMove& move, int64_t column_stride, int64_t term
 void panels_from_terms(const BlockMove& given, uint8_t flip) {
     using Row = Vector<uint8_t, kPanelColumns>;
     using Pairs = Vector<uint16_t, kPanelColumns>;
+    constexpr int kRowsAhead = 32;
     const BlockMove move = given;
     const int64_t terms = move.rows / 4 * 4, columns = move.columns / kPanelColumns * kPanelColumns;
     for (int64_t term = 0; term < terms; term += 4) {
         for (int64_t column = 0; column < columns; column += kPanelColumns) {
+            fetch_to_l2(move.from + (term + kRowsAhead + column / kPanelColumns % 4) * move.from_row +
+                        column / kCacheLine * kCacheLine);
             const auto row = [&](int i) {
                 return load<Row>(move.from + (term + i) * move.from_row + column) ^ flip;
             };
@@ -104,7 +104,16 @@ void panels_from_columns(const BlockMove& given, uint8_t flip) {
                   columns = move.rows / kLanes<float> * kLanes<float>;
     for (int64_t column = 0; column < columns; column += kLanes<float>) {
         char* cells = move.to + column / kPanelColumns * move.to_row + column % kPanelColumns * 4;
+        const char* next_column = move.from + (column + kLanes<float>)*move.from_row;
+        int64_t fetched = 0;
         for (int64_t term = 0; term < terms; term += kPieceTerms, cells += 4 * kStepBytes) {
+            // The next columns are fetched in the order of memory.
+            BMM_UNROLL for (int line = 0; line < kLanes<float> * kPieceTerms / kCacheLine; ++line) {
+                fetch_to_l2(next_column + fetched);
+                if ((fetched += kCacheLine) < terms) continue;
+                fetched = 0;
+                next_column += move.from_row;
+            }
             Words lines[4];
             BMM_UNROLL for (int i = 0; i < 4; ++i) {
                 const char* const first = opaque(move.from + (column + i) * move.from_row + term);

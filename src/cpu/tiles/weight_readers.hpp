@@ -11,6 +11,15 @@ namespace bmm::cpu::BMM_ISA {
 
 constexpr int kVectorsInPanel = kPanelColumns / kLanes<float>;
 
+// The numbers of later strips are too few for the hardware to notice, so they are fetched this many bytes
+// ahead.
+constexpr int kNumbersLead = 512;
+
+// Prefetching into L1 loses a tenth of the memory rate on Zen 4.
+BMM_INLINE void fetch_to_l2(const char* line) {
+    __builtin_prefetch(line, 0, 2);
+}
+
 BMM_INLINE Words load_cells(const char* step, int part) {
     return load<Words>(step + part * kVectorBytes);
 }

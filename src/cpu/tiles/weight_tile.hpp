@@ -15,32 +15,36 @@
 
 namespace bmm::cpu::BMM_ISA {
 
-// `Arithmetic` has a vector type Sum, kTermBytes, kPanels, and step(a, cells, sum). One that sums integers also has
-// widened(sum), which gives i32.
+// `Arithmetic` has a vector type Sum, kTermBytes, kPanels, and step(a, cells, sum). One that sums integers
+// also has widened(sum), which gives i32.
 template <class Arithmetic, class Reader, int kRows, int kPanels, bool kFetches = true>
 class WeightTile {
 public:
     static void run(const WeightRun& run) {
         const char *a = run.a, *codes = run.codes, *fetch = run.fetch;
-        const int64_t stride = run.panel_stride, fetch_stride = run.fetch_panel_stride, fetch_step = run.fetch_step;
+        const int64_t stride = run.panel_stride, fetch_stride = run.fetch_panel_stride,
+                      fetch_step = run.fetch_step;
         Totals totals(run.totals);
         int left = run.steps, block = 0;
         do {
             WeightTile tile(run, block);
             const Reader reader(run, block);
-            const char* const end = codes + (left < run.steps_in_block ? left : run.steps_in_block) * kStepBytes;
+            const char* const end =
+                codes + (left < run.steps_in_block ? left : run.steps_in_block) * kStepBytes;
             do {
                 if constexpr (kFetches) {
-                    BMM_UNROLL for (int p = 0; p < kPanels; ++p) __builtin_prefetch(fetch + p * fetch_stride);
+                    BMM_UNROLL for (int p = 0; p < kPanels; ++p) fetch_to_l2(fetch + p * fetch_stride);
                     fetch = opaque(fetch + fetch_step);
                 }
-                BMM_UNROLL for (int c = 0; c < Reader::kCells; ++c) tile.add_cells(reader, a, codes, stride, c);
+                BMM_UNROLL for (int c = 0; c < Reader::kCells; ++c)
+                    tile.add_cells(reader, a, codes, stride, c);
                 a = opaque(a + Reader::kCells * kCellBytes);
                 codes = opaque(codes + kStepBytes);
             } while (codes != end);
             if constexpr (kSumsIntegers) {
                 // An exact sum has one block in a strip.
-                if (run.scales == nullptr) [[unlikely]] return tile.add_exactly(run.totals);
+                if (run.scales == nullptr) [[unlikely]]
+                    return tile.add_exactly(run.totals);
                 tile.add_integers(run, block, totals);
             } else {
                 tile.add_floats(run, block, totals);
@@ -131,12 +135,23 @@ private:
         }
     }
 
-    BMM_INLINE void add_floats(const WeightRun& run, int block, Totals& totals) const {
-        const float* const scales = run.scales;
-        BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
-            const Floats scale = numbers_at(scales, block, v);
-            BMM_UNROLL for (int i = v; i < kCount; i += kVectors) totals.add_product(i, sums_[i], scale);
+    static BMM_INLINE void load_scales(const WeightRun& run, int block, Floats (&scales)[kVectors]) {
+        if (run.half_scales == nullptr) {
+            BMM_UNROLL for (int v = 0; v < kVectors; ++v) scales[v] = numbers_at(run.scales, block, v);
+            return;
         }
+        const char* halves = run.half_scales + block * kPanelColumns * sizeof(Half);
+        BMM_UNROLL for (int p = 0; p < kPanels; ++p, halves += run.half_scales_stride) {
+            if constexpr (kFetches) fetch_to_l2(halves + kNumbersLead);
+            BMM_UNROLL for (int part = 0; part < kVectorsInPanel; ++part) scales[p * kVectorsInPanel + part] =
+                load_as<float, Half>(halves + part * sizeof(Shorts));
+        }
+    }
+
+    BMM_INLINE void add_floats(const WeightRun& run, int block, Totals& totals) const {
+        Floats scales[kVectors];
+        load_scales(run, block, scales);
+        BMM_UNROLL for (int i = 0; i < kCount; ++i) totals.add_product(i, sums_[i], scales[i % kVectors]);
     }
 
     BMM_INLINE void add_exactly(char* totals) const {
@@ -151,28 +166,36 @@ private:
         const int64_t blocks = run.blocks, to_sums = run.of_a.sums - run.of_a.scales;
         BMM_UNROLL for (int row = 0; row < kRows; ++row, scale = opaque(scale + blocks)) {
             const Floats of_row = splat<Floats>(*scale), sum_of_row = splat<Floats>(scale[to_sums]);
-            BMM_UNROLL for (int i = row * kVectors; i < (row + 1) * kVectors; ++i)
-                add(i, __builtin_convertvector((Ints)Arithmetic::widened(sums_[i]), Floats), of_row, sum_of_row);
+            BMM_UNROLL for (int i = row * kVectors; i < (row + 1) * kVectors; ++i) add(
+                i, __builtin_convertvector((Ints)Arithmetic::widened(sums_[i]), Floats), of_row, sum_of_row);
         }
     }
 
-    // A's scale comes first, which gives the sum that unrounded terms would. The share of a zero point or an offset
-    // is rounded as the sum's is, so that weights of exactly 0 give exactly 0.
+    // A's scale comes first, which gives the sum that unrounded terms would. The share of a zero point or an
+    // offset is rounded as the sum's is, so that weights of exactly 0 give exactly 0.
     BMM_INLINE void add_integers(const WeightRun& run, int block, Totals& totals) const {
         Floats scales[kVectors];
-        BMM_UNROLL for (int v = 0; v < kVectors; ++v) scales[v] = numbers_at(run.scales, block, v);
+        load_scales(run, block, scales);
         if (const float* const zeros = run.zeros) {
-            for_each_sum(run, block, [&](int i, Floats sum, Floats of_row, Floats sum_of_row) __attribute__((always_inline)) {
-                totals.add_product(i, (sum - numbers_at(zeros, block, i % kVectors) * sum_of_row) * of_row, scales[i % kVectors]);
-            });
+            for_each_sum(
+                run, block,
+                [&](int i, Floats sum, Floats of_row, Floats sum_of_row) __attribute__((always_inline)) {
+                    totals.add_product(i,
+                                       (sum - numbers_at(zeros, block, i % kVectors) * sum_of_row) * of_row,
+                                       scales[i % kVectors]);
+                });
         } else if (const float* const offsets = run.offsets) {
-            for_each_sum(run, block, [&](int i, Floats sum, Floats of_row, Floats sum_of_row) __attribute__((always_inline)) {
-                totals.add_product(i, sum * scales[i % kVectors] + numbers_at(offsets, block, i % kVectors) * sum_of_row, of_row);
-            });
+            for_each_sum(
+                run, block,
+                [&](int i, Floats sum, Floats of_row, Floats sum_of_row) __attribute__((always_inline)) {
+                    totals.add_product(
+                        i, sum * scales[i % kVectors] + numbers_at(offsets, block, i % kVectors) * sum_of_row,
+                        of_row);
+                });
         } else {
-            for_each_sum(run, block, [&](int i, Floats sum, Floats of_row, Floats /*sum_of_row*/) __attribute__((always_inline)) {
-                totals.add_product(i, sum * of_row, scales[i % kVectors]);
-            });
+            for_each_sum(run, block,
+                         [&](int i, Floats sum, Floats of_row, Floats /*sum_of_row*/) __attribute__((
+                             always_inline)) { totals.add_product(i, sum * of_row, scales[i % kVectors]); });
         }
     }
 
@@ -203,16 +226,18 @@ void widen_panels(const WeightRun& run, int panels, char* to, int64_t to_stride)
 }
 
 // A band's sums, a step's cells and a broadcast fill the registers. Reading codes takes more of them.
-constexpr int kOneRowPanels =
-    kRegisters / 2 / kVectorsInPanel < kMostPanels ? kRegisters / 2 / kVectorsInPanel : kMostPanels;
+constexpr int kOneRowPanels = 4 / kVectorsInPanel;
 constexpr int kReadyRows = kRegisters == 32 || kVectorBytes == 32 ? 6 : 2;
 constexpr int kReadingRows = kReadyRows == 6 ? 4 : 2;
 
 template <class Arithmetic, class Reader, int kRows = kReadingRows>
 consteval WeightTiles weight_tiles() {
-    WeightTiles tiles{kRows, {}, WeightTile<Arithmetic, Reader, 1, kOneRowPanels>::run, nullptr};
+    static_assert(kRows > 2 || kOneRowPanels == Arithmetic::kPanels, "a band of one row would be left over");
+    WeightTiles tiles{kRows, {}, nullptr};
     [&]<int... kRow>(std::integer_sequence<int, kRow...>) {
-        ((tiles.band[kRow] = WeightTile<Arithmetic, Reader, kRow + 1, Arithmetic::kPanels>::run), ...);
+        ((tiles.band[kRow] = WeightTile < Arithmetic, Reader, kRow + 1,
+          kRow == 0 ? kOneRowPanels : Arithmetic::kPanels > ::run),
+         ...);
     }(std::make_integer_sequence<int, kRows>{});
     if constexpr (!std::is_same_v<Reader, ReadyCells>) tiles.widen = widen_panels<Reader>;
     return tiles;

@@ -16,6 +16,8 @@ constexpr bool kLooksUp = kLanes<float> == 16;
 using Nibbles = std::conditional_t<kLooksUp, LookedUpFloats<false>, AsFloats<NibbleCodes>>;
 using Fp4s = std::conditional_t<kLooksUp, LookedUpFloats<true>, AsFloats<Fp4Codes>>;
 
+constexpr int kAffineRows = kReadingRows < 3 ? kReadingRows : 3;
+
 consteval WeightTileSet float_set() {
     WeightTileSet set =
         weight_tile_set<FloatArithmetic>(WeightArithmetic::kFloats, Extension::kNone, "", 0.5);
@@ -27,8 +29,9 @@ consteval WeightTileSet float_set() {
     tiles_for(set.reading, Codes::kBF16) = weight_tiles<FloatArithmetic, ConvertedFloats<BFloat16>>();
     tiles_for(set.reading, Codes::kE4M3) = weight_tiles<FloatArithmetic, ConvertedFloats<Float8E4M3>>();
     tiles_for(set.reading, Codes::kE5M2) = weight_tiles<FloatArithmetic, ConvertedFloats<Float8E5M2>>();
-    tiles_for(set.affine, Codes::kNibble) = weight_tiles<FloatArithmetic, Affine<Nibbles>, 2>();
-    tiles_for(set.affine, Codes::kByte) = weight_tiles<FloatArithmetic, Affine<AsFloats<ByteCodes>>, 2>();
+    tiles_for(set.affine, Codes::kNibble) = weight_tiles<FloatArithmetic, Affine<Nibbles>, kAffineRows>();
+    tiles_for(set.affine, Codes::kByte) =
+        weight_tiles<FloatArithmetic, Affine<AsFloats<ByteCodes>>, kAffineRows>();
     return set;
 }
 
