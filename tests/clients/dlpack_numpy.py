@@ -20,6 +20,7 @@ if np is None or np.lib.NumpyVersion(np.__version__) < "2.1.0":
 
 INVALID_ARGUMENT, UNSUPPORTED = 1, 2
 DTYPES = {
+    np.uint8: 12,
     np.float32: 1,
     np.float64: 2,
     np.float16: 3,
@@ -152,7 +153,7 @@ class DLPackTest(unittest.TestCase):
         self.assertFalse(np.from_dlpack(tensor).flags.writeable)
 
     def test_a_refused_import_is_left_to_numpy(self):
-        for dtype in (np.uint8, np.int16, np.bool_):
+        for dtype in (np.uint16, np.int16, np.bool_):
             array = np.ones(3, dtype)
             references = sys.getrefcount(array)
             with self.assertRaises(Failure) as caught:

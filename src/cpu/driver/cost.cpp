@@ -78,7 +78,7 @@ double packing_cycles(const Problem& problem, const Variant& variant, const Tile
     // Cycles for a vector.
     constexpr double kToCopy = 1.5, kToTranspose = 2.2, kToExpand = 2.5, kToWiden = 0.5, kToWidenFp8 = 2,
                      kToScale = 4;
-    constexpr double kToStartStrip = 8, kLongVectorSlowdown = 2.5, kMostInterleaved = 3;
+    constexpr double kToStartStrip = 8, kLongVectorSlowdown = 2.5, kMostInterleaved = 3, kToGroupByte = 0.3;
     const Operand source = role == kA ? problem.a() : transposed(problem.b());
     const bool along_terms = source.col_stride == 1, along_lines = source.row_stride == 1;
     const bool wants_terms =
@@ -104,6 +104,7 @@ double packing_cycles(const Problem& problem, const Variant& variant, const Tile
     if (exceeds(problem, variant.host->l2_bytes))
         cycles += lines * terms * size_of(source.type) / kL2BytesPerCycle;
     if (is_complex(source.type)) return cycles + (role == kB ? kToExpand * vectors : 0);
+    if (tiles.is_grouped() && tiles.sum_type == BMM_I32) cycles += kToGroupByte * lines * terms;
     if (source.type != tiles.a_type) cycles += (is_fp8(source.type) ? kToWidenFp8 : kToWiden) * vectors;
     return cycles + (problem.scales_within_sum() ? kToScale * vectors : 0);
 }

@@ -141,8 +141,10 @@ Estimate estimate(const Problem& problem, const Variant& variant) {
     const int64_t depth = tiles.form == Form::kDot ? problem.block_b[0] : kOuterTerms;
     Cover cover;
     cover.plan(tiles, problem.m, problem.n, 0);
+    // The dot form gathers its scales, and scales in short runs.
+    const double to_scale = tiles.form == Form::kDot ? 4 : 1;
     const double scaling =
-        static_cast<double>(problem.m * problem.n) / static_cast<double>(problem.block_b[0]);
+        to_scale * static_cast<double>(problem.m * problem.n) / static_cast<double>(problem.block_b[0]);
     const double per_term = tile_cycles(tiles, cover, depth) / static_cast<double>(depth) + scaling;
     return {(kPlanningCycles + product_count(problem) * static_cast<double>(problem.k) * per_term) *
             kSecondsPerCycle};

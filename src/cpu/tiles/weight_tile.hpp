@@ -226,7 +226,7 @@ void widen_panels(const WeightRun& run, int panels, char* to, int64_t to_stride)
 }
 
 // A band's sums, a step's cells and a broadcast fill the registers. Reading codes takes more of them.
-constexpr int kOneRowPanels = 4 / kVectorsInPanel;
+constexpr int kOneRowPanels = (kVectorBytes == 16 && kRegisters == 32 ? 8 : 4) / kVectorsInPanel;
 constexpr int kReadyRows = kRegisters == 32 || kVectorBytes == 32 ? 6 : 2;
 constexpr int kReadingRows = kReadyRows == 6 ? 4 : 2;
 
