@@ -5,6 +5,7 @@
 #include "core/problem/normalise.hpp"
 #include "core/support/fail.hpp"
 #include "core/support/same_bits.hpp"
+#include "core/weights/layout.hpp"
 
 namespace bmm {
 namespace {
@@ -73,14 +74,21 @@ TemporaryView scale_addend(bmm_stream& stream, Problem& problem, double factor) 
     return copy;
 }
 
+// Whether scale_b is not the caller's, but belongs to weights that were packed in rows.
+bool is_scale_b_packed(const Problem& problem) {
+    return !problem.is_packed() && problem.packed.layout != nullptr &&
+           problem.packed.layout->has(kScalePlane);
+}
+
 TemporaryView shrink_by_scale(bmm_stream& stream, Problem& problem) {
-    if (problem.has(kScaleA) || problem.has(kScaleB))
+    if (problem.has(kScaleA) || (problem.has(kScaleB) && !is_scale_b_packed(problem)))
         reject_too_small(problem.alpha, "alpha", problem, "an input's scale");
     const double factor = take_power_of_two(problem.alpha);
     TemporaryView scale(*stream.queue, View{nullptr, BMM_F32, 0, {}, {}});
     stream.queue->run(fill_operation(Elementwise::Kind::kFill, scale.view(), factor, 0, 0));
     problem.operand[kScaleA] = {scale.view().data, 0, 0, BMM_F32, false};
-    problem.block_a[0] = problem.block_a[1] = problem.block_b[0] = problem.block_b[1] = 1;
+    problem.block_a[0] = problem.block_a[1] = 1;
+    if (!problem.has(kScaleB)) problem.block_b[0] = problem.block_b[1] = 1;
     return scale;
 }
 

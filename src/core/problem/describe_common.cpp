@@ -134,6 +134,7 @@ void reject_alias(const void* data, const char* output, const char* input) {
 }
 
 void attach_epilogue(Problem& problem, const ProductOptions& options, const OutputFrame& frame) {
+    if (!problem.is_packed()) problem.packed = {};
     apply_complex_options(problem, options);
     std::copy_n(options.block_a, 2, problem.block_a);
     std::copy_n(options.block_b, 2, problem.block_b);

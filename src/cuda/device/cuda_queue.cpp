@@ -7,6 +7,7 @@
 #include "core/support/fail.hpp"
 #include "cuda/device/launch_record.hpp"
 #include "cuda/support/support.hpp"
+#include "cuda/support/weight_packing.hpp"
 
 namespace bmm::cuda {
 namespace {
@@ -184,6 +185,18 @@ void CudaQueue::run_range(const Elementwise& operation, int64_t first, int64_t c
     cuda::launch(*this,
                  {elementwise_kernel(), blocks_for_loop(*this, count, kSupportThreads), kSupportThreads},
                  &params);
+}
+
+void CudaQueue::pack(Packing& packing) {
+    const Queuing queuing(*this);
+    check(cudaMemsetAsync(packing.to, 0, packing.matrices * packing.layout.matrix_bytes, stream_),
+          "cudaMemsetAsync");
+    pack_weights(*this, packing);
+}
+
+void CudaQueue::unpack(const Unpacking& unpacking) {
+    const Queuing queuing(*this);
+    unpack_weights(*this, unpacking);
 }
 
 const char* CudaQueue::prepare(Launcher& launcher, const Problem& problem) {

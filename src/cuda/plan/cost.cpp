@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/problem/group_sample.hpp"
+#include "core/weights/layout.hpp"
 #include "cuda/plan/spans.hpp"
 
 namespace bmm::cuda {
@@ -21,6 +22,14 @@ double distinct_items(const Problem& problem, Role role) {
         if (problem.dimension[d].stride[role] != 0) items *= static_cast<double>(problem.dimension[d].extent);
     }
     return items;
+}
+
+// Packed weights count with their share of the scales.
+double bytes_each(const Problem& problem, Role role) {
+    if (problem.operand[role].type != BMM_PACKED) return size_of(problem.operand[role].type);
+    const WeightLayout& layout = *problem.packed.layout;
+    return static_cast<double>(layout.matrix_bytes) /
+           static_cast<double>(std::max<int64_t>(layout.k * layout.n, 1));
 }
 
 // Sums a function of (m, n, k) over a grouped problem's items, going by a sample if they are many.
@@ -93,7 +102,7 @@ double seconds_in_pieces(const Problem& problem, const DeviceProperties& device,
                                             steps * kLoadLatencyClocks / std::max(model.stages - 1, 1));
     const double step_bytes =
         tile.k * (static_cast<double>(std::min<int64_t>(tile.m, problem.m)) * size_of(problem.a().type) +
-                  static_cast<double>(std::min<int64_t>(tile.n, problem.n)) * size_of(problem.b().type));
+                  static_cast<double>(std::min<int64_t>(tile.n, problem.n)) * bytes_each(problem, kB));
     const double cache =
         steps * step_bytes / model.multiprocessors_per_block *
         std::max(blocks_each / kLinkBytesPerClock, blocks / processors / kSharedLinkBytesPerClock);
@@ -152,7 +161,7 @@ double multiply_adds(const Problem& problem) {
 double memory_seconds(const Problem& problem, const DeviceProperties& device) {
     const bool is_grouped = problem.addressing == Addressing::kGrouped;
     const auto element_bytes = [&](Role role) {
-        return (is_grouped ? 1 : distinct_items(problem, role)) * size_of(problem.operand[role].type);
+        return (is_grouped ? 1 : distinct_items(problem, role)) * bytes_each(problem, role);
     };
     const double a = element_bytes(kA), b = element_bytes(kB),
                  c = element_bytes(kC) * (problem.reads_addend() ? 2 : 1);

@@ -1,5 +1,6 @@
 #include "cuda/plan/refusals.hpp"
 
+#include "core/weights/layout.hpp"
 #include "cuda/plan/spans.hpp"
 
 namespace bmm::cuda {
@@ -21,14 +22,42 @@ bool is_invariant_on_tensor_cores(const Problem& problem, const DeviceProperties
            problem.precision == BMM_PRECISION_TF32;
 }
 
+// Likewise, some `weights` kernel.
+bool is_invariant_in_weights_family(const Problem& problem, const DeviceProperties& device) {
+    const bool needs_bf16 = problem.a().type == BMM_BF16 || problem.a().type == BMM_F32;
+    return problem.k > 0 && problem.reduce_rank == 0 && !problem.scales_within_sum() &&
+           (!needs_bf16 || device.code_architecture >= 80) && weight_codes_refusal(problem) == nullptr;
+}
+
+SumOrder fixed_order(const Problem& problem, const DeviceProperties& device) {
+    if (problem.is_packed())
+        return is_invariant_in_weights_family(problem, device) ? SumOrder::kWeights : SumOrder::kSequential;
+    return is_invariant_on_tensor_cores(problem, device) ? SumOrder::kMmaSync : SumOrder::kSequential;
+}
+
 }  // namespace
+
+const char* weight_codes_refusal(const Problem& problem) {
+    const WeightLayout& layout = *problem.packed.layout;
+    if (layout.in_rows || layout.codes > Codes::kByte || problem.sum_type() != BMM_F32)
+        return "it needs 4-bit or integer codes, with scales or zero points";
+    if (layout.codes == Codes::kFp4 && layout.has(kZeroPlane)) return "it takes no zero points for fp4";
+    for (const Plane& plane : layout.plane) {
+        if (!plane.present()) continue;
+        if (size_of(plane.type) > 4) return "it needs scales and zero points of at most 32 bits";
+        if (plane.blocks > 1 &&
+            (plane.term_block < 16 || !std::has_single_bit(static_cast<uint64_t>(plane.term_block))))
+            return "it needs blocks along k that are a power of two, from 16";
+    }
+    return layout.k > INT32_MAX / 2 ? "it needs k below 2^30" : nullptr;
+}
 
 const char* order_refusal(const Problem& problem, const DeviceProperties& device, SumOrder order) {
     if (!problem.batch_invariant || problem.sum_type() == BMM_I32)
         return nullptr;  // integer sums are exact in any order
-    const SumOrder fixed =
-        is_invariant_on_tensor_cores(problem, device) ? SumOrder::kMmaSync : SumOrder::kSequential;
-    return order == fixed ? nullptr : "batch-invariant mode fixes another order of summation for these types";
+    return order == fixed_order(problem, device)
+               ? nullptr
+               : "batch-invariant mode fixes another order of summation for these types";
 }
 
 const char* length_refusal(const Problem& problem) {

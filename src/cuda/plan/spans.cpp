@@ -18,7 +18,7 @@ constexpr int64_t kMostSpansInRound = 1024;
 }  // namespace
 
 int64_t span_terms(const Problem& problem, int tile_k, int32_t pieces) {
-    if (!has_more_terms_than(problem, kMostIntegerTermsInF32)) return 0;
+    if (!has_more_terms_than(problem, most_integer_terms_in_f32(problem))) return 0;
     const auto exceeds = [&](int64_t limit) {
         if (pieces == 1) return has_more_terms_than(problem, limit);
         return piece_length(problem, tile_k, pieces) > (problem.reduce_rank > 0 ? limit / problem.k : limit);
@@ -26,9 +26,11 @@ int64_t span_terms(const Problem& problem, int tile_k, int32_t pieces) {
     const bmm_dtype type = problem.sum_type();
     if (type == BMM_I32) {
         const bool wraps = problem.addressing != Addressing::kGrouped && wraps_sums(problem, problem.alpha);
-        return !wraps && exceeds(kMostTermsInI32) ? kUsualTerms : 0;
+        return !wraps && exceeds(most_terms_in_i32(problem)) ? terms_in_integer_span(problem) : 0;
     }
-    if (type == BMM_F32 && has_long_integer_blocks(problem)) return kMostIntegerTermsInF32;
+    if (type == BMM_F32 && has_long_integer_blocks(problem))
+        return static_cast<int64_t>(
+            std::bit_floor(static_cast<uint64_t>(most_integer_terms_in_f32(problem))));
     if (problem.batch_invariant) {
         const bool is_wide = std::min(size_of(problem.a().type), size_of(problem.b().type)) >= 4 &&
                              (type != BMM_F32 || problem.precision != BMM_PRECISION_TF32);
@@ -52,7 +54,7 @@ SpannedProduct::SpannedProduct(const Problem& problem, int64_t terms, const Tile
                  : std::min(tile_count(problem, tile), room / (kWorkBytes + spans_ * tile_bytes_));
 }
 
-void SpannedProduct::launch_rounds(Queue& queue, Tiling tiling, Grid grid, void* scratch) const {
+void SpannedProduct::launch_rounds(Queue& queue, Tiling& tiling, Grid grid, void* scratch) const {
     char* const totals = static_cast<char*>(scratch) + works_bytes();
     tiling.partial_sums = totals + totals_bytes_;
     tiling.spans = {shape_, 0, 0, tile_.m, tile_.n, scratch, totals};

@@ -21,8 +21,9 @@ public:
 
     int64_t scratch_bytes() const { return works_bytes() + totals_bytes_ + tiles_ * spans_ * tile_bytes_; }
 
-    // `tiling` describes the product unsplit, and `scratch` is aligned to 16 bytes.
-    void launch_rounds(Queue& queue, Tiling tiling, Grid grid, void* scratch) const;
+    // `tiling` describes the product unsplit, and is each launch's parameter. `scratch` is aligned to 16
+    // bytes.
+    void launch_rounds(Queue& queue, Tiling& tiling, Grid grid, void* scratch) const;
 
 private:
     int64_t works_bytes() const { return tiles_ * kWorkBytes; }

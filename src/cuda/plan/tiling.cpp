@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "cuda/plan/group_table.hpp"
+#include "cuda/plan/packed_tiling.hpp"
 #include "cuda/plan/spans.hpp"
 #include "cuda/support/support.hpp"
 
@@ -39,7 +40,7 @@ void launch_groups(const Problem& problem, Queue& queue, const TileSize& tile, c
         spanned.emplace(problem, terms, tile, kMostScratchBytes - table_bytes);
     const Scratch scratch(queue, table_bytes + (spanned ? spanned->scratch_bytes() : 0));
     auto* const table = static_cast<GroupEntry*>(scratch.data());
-    Tiling tiling{problem, 0, 0, 0, 0, 0, 1, nullptr, table, {}};
+    PackedTiling tiling{{problem, 0, 0, 0, 0, 0, 1, nullptr, table, {}}, {}};
     for (int64_t first = 0; first < problem.group_count; first += most) {
         const int64_t count = tiling.problem.group_count = std::min(most, problem.group_count - first);
         tiling.tile_count = upload_group_table(queue, std::span(problem.groups + first, count), tile, table);
@@ -115,7 +116,8 @@ const char* launch_tiled(const Problem& problem, int32_t pieces, Queue& queue, c
         return nullptr;
     }
     const int64_t terms = span_terms(problem, tile.k, feasible_pieces(problem, tile.k, pieces));
-    Tiling tiling;
+    PackedTiling tiling;
+    if (problem.is_packed()) tiling.layout = *problem.packed.layout;
     const TiledProduct product(problem, terms == 0 ? pieces : 1, tile, queue, tiling);
     if (terms != 0) {
         const SpannedProduct spanned(problem, terms, tile, kMostScratchBytes);

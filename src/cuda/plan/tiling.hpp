@@ -70,7 +70,8 @@ private:
     Scratch scratch_;
 };
 
-// The whole `launch` of a kernel whose parameter is a Tiling. grid.blocks is 0, or caps a persistent one.
+// The whole `launch` of a kernel whose parameter is a Tiling or a PackedTiling. grid.blocks is 0, or caps a
+// persistent one.
 const char* launch_tiled(const Problem& problem, int32_t pieces, Queue& queue, const TileSize& tile,
                          const Grid& grid);
 

@@ -2,6 +2,7 @@
 // of its B.
 #pragma once
 
+#include "cuda/tile/scale_pairs.cuh"
 #include "cuda/tile/schedule.cuh"
 
 namespace bmm::cuda {

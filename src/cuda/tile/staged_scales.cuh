@@ -2,6 +2,7 @@
 // that step.
 #pragma once
 
+#include "cuda/tile/scale_pairs.cuh"
 #include "cuda/tile/schedule.cuh"
 
 namespace bmm::cuda {
@@ -68,11 +69,11 @@ struct StepScales {
         }
     }
 
-    BMM_DEVICE float at(int slice, int row, int column) const {
+    BMM_DEVICE ScalePair at(int slice, int row, int column) const {
         if constexpr (kWanted) {
-            return a.at(slice, row) * b.at(slice, column);
+            return ScalePair::of(a.at(slice, row), b.at(slice, column));
         } else {
-            return 1;
+            return {};
         }
     }
 };

@@ -120,7 +120,7 @@ struct DmmaKernel final : Implementation {
     static constexpr TileSize kTile{kShape.m, kShape.n, kF64Depth};
     static constexpr KernelName kName{"dmma", "f64", kTile, Config::kSuffix};
     static constexpr Features kFeatures = feature::inputs(set_of(BMM_F64)) | feature::kBatches |
-                                          feature::kEpilogue |
+                                          kEpilogueOf<double> |
                                           feature::kBatchReduction.only_if(!kIsPersistent);
 
     const char* refusal(const Problem& /*problem*/, const DeviceProperties& device) const override {

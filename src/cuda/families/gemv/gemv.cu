@@ -66,7 +66,9 @@ public:
         return values;
     }
 
-    BMM_DEVICE float scale(unsigned k, int column) const { return scales_.at(k / kScaleSlice, 0, column); }
+    BMM_DEVICE ScalePair scale(unsigned k, int column) const {
+        return scales_.at(k / kScaleSlice, 0, column);
+    }
 
 private:
     // The runs' first 16 bytes lie together, then their second, so that adjacent lanes read adjacent banks.
@@ -81,11 +83,16 @@ private:
     StepScales<kTakesBlockScales<T>, 1, kColumns, kDepth> scales_;
 };
 
+template <class Sum>
+BMM_DEVICE Sum times(Sum value, ScalePair scale) {
+    return scaled(scaled(value, scale.first), scale.second);
+}
+
 // Adds the terms that `add_terms` gives to a sum, times a scale if T can have one.
 template <class T, class AddTerms>
-BMM_DEVICE SumOf<T> add_scaled(SumOf<T> sum, float scale, AddTerms add_terms) {
+BMM_DEVICE SumOf<T> add_scaled(SumOf<T> sum, ScalePair scale, AddTerms add_terms) {
     if constexpr (kTakesBlockScales<T>) {
-        return multiply_add(scale, add_terms(0.0F), sum);
+        return scale.add(add_terms(0.0F), sum);
     } else {
         return add_terms(sum);
     }
@@ -128,7 +135,7 @@ public:
             const auto a = step.run(index);
 #pragma unroll
             for (int j = 0; j < kEach; ++j) {
-                const float scale = has_scales ? step.scale(index * kRun, column() + j) : 1;
+                const ScalePair scale = has_scales ? step.scale(index * kRun, column() + j) : ScalePair{};
                 sums_[j] = add_scaled<T>(sums_[j], scale, [&](Sum sum) {
 #pragma unroll
                     for (int i = 0; i < kRun; ++i)
@@ -161,7 +168,7 @@ public:
 #pragma unroll
                 for (int j = 0; j < kEach; ++j) {
                     const Sum a =
-                        has_scales ? scaled(step.element(k), step.scale(k, column() + j)) : step.element(k);
+                        has_scales ? times(step.element(k), step.scale(k, column() + j)) : step.element(k);
                     sums_[j] = multiply_add(a, convert<Sum>(elements[i][j]), sums_[j]);
                 }
             }
@@ -229,7 +236,7 @@ public:
                 a[part] = step.run((first_k() + first) / kPart + part);
 #pragma unroll
             for (int j = 0; j < kRun; ++j) {
-                const float scale = has_scales ? step.scale(first_k(), lane() * kRun + j) : 1;
+                const ScalePair scale = has_scales ? step.scale(first_k(), lane() * kRun + j) : ScalePair{};
                 sums_[j] = add_scaled<T>(sums_[j], scale, [&](Sum sum) {
 #pragma unroll
                     for (int i = 0; i < kTogether; ++i)
@@ -262,7 +269,7 @@ public:
 #pragma unroll
                 for (int j = 0; j < kRun; ++j) {
                     const Sum a =
-                        has_scales ? scaled(unscaled, step.scale(first, lane() + j * kLanes)) : unscaled;
+                        has_scales ? times(unscaled, step.scale(first, lane() + j * kLanes)) : unscaled;
                     sums_[j] = multiply_add(a, convert<Sum>(elements[i][j]), sums_[j]);
                 }
             }
@@ -351,7 +358,7 @@ struct GemvKernel final : Implementation {
     static constexpr TileSize kTile{1, Walk::kColumns, Walk::kDepth};
     static constexpr Features kFeatures =
         feature::inputs(feature::types_summed_as(kTypeOf<SumOf<T>>), kStoredTypes<T>) | feature::kBatches |
-        feature::kEpilogue | feature::kScalesWithinSum.only_if(kTakesBlockScales<T>);
+        kEpilogueOf<T> | feature::kScalesWithinSum.only_if(kTakesBlockScales<T>);
 
     const char* refusal(const Problem& problem, const DeviceProperties& /*device*/) const override {
         if (problem.m != 1) return "it needs an output of one row or one column";

@@ -4,9 +4,11 @@
 //                                                                    +--> 32 x 32 sums, 4 x 4 per thread
 //   B, any type and strides --convert, scale, conjugate--> [k][32] --+
 //
-// Terms are added in order of k, and then of the reduced batch dimensions.
+// Terms are added in order of k, and then of the reduced batch dimensions. Packed weights are decoded one at
+// a time.
 #include "cuda/plan/cost.hpp"
 #include "cuda/plan/kernel_name.hpp"
+#include "cuda/plan/packed_tiling.hpp"
 #include "cuda/plan/refusals.hpp"
 #include "cuda/table.hpp"
 #include "cuda/tile/register_tile.cuh"
@@ -25,7 +27,8 @@ using TileOf = RegisterTile<Sum, RegisterTileShape{kShape.tile, kShape.thread_m,
                                                    kShape.blocks, kPer16Bytes<Sum>}>;
 
 template <class Sum>
-BMM_DEVICE void load_tile(const Problem& problem, const Work& work, Role role, int64_t k, Sum* stage) {
+BMM_DEVICE void load_tile(const PackedTiling& tiling, const Work& work, Role role, int64_t k, Sum* stage) {
+    const Problem& problem = tiling.problem;
     constexpr int kPitch = TileOf<Sum>::kPitchA;
     const bool is_a = role == kA;
     const Operand operand = work.operand(role);
@@ -50,31 +53,42 @@ BMM_DEVICE void load_tile(const Problem& problem, const Work& work, Role role, i
                       next_row * operand.row_stride + next_column * operand.col_stride, operand.type, false};
     Sum* const to = stage + first_k * kPitch + first_mn;
     const int next_to = next_k * kPitch + next_mn;
-    if constexpr (std::is_integral_v<Sum>) {
+    if (!kIsComplex<Sum> && operand.type == BMM_PACKED) {
+#pragma unroll 1
+        for (int i = 0; i < kPerThread; ++i) {
+            to[i * next_to] = convert<Sum>(i < count ? weight_at(tiling.layout, as_global<char>(operand.data),
+                                                                 column + i * next_column, row + i * next_row)
+                                                     : 0);
+        }
+    } else if constexpr (std::is_integral_v<Sum>) {
 #pragma unroll
-        for (int i = 0; i < kPerThread; ++i)
-            to[i * next_to] = i < count ? as_global<int8_t>(run.data)[i * run.col_stride] : 0;
+        for (int i = 0; i < kPerThread; ++i) {
+            const uint8_t byte = i < count ? as_global<uint8_t>(run.data)[i * run.col_stride] : 0;
+            to[i * next_to] = run.type == BMM_U8 ? byte : static_cast<int8_t>(byte);
+        }
     } else {
         const auto values = epilogue::load_run<Sum, kPerThread>(run, 0, 0, count);
 #pragma unroll
         for (int i = 0; i < kPerThread; ++i) to[i * next_to] = conjugate_if(operand.conjugate, values[i]);
+    }
 
+    if constexpr (!std::is_integral_v<Sum>) {
         const Role scale_role = scale_of(role);
         if (!work.has(scale_role) || !problem.scales_within_sum()) return;
         const Operand& scale = work.operand(scale_role);
         const ScaleGrid grid(problem, scale_role, scale);
-        const float* const scales = as_global<float>(scale.data);
 #pragma unroll 1
         for (int i = 0; i < min(count, kPerThread); ++i) {
             const int64_t down = row + i * next_row, across = column + i * next_column;
             const int64_t at = grid.offset(is_a ? down : across, is_a ? across : down);
-            to[i * next_to] = scaled(to[i * next_to], scales[at]);
+            to[i * next_to] = scaled(to[i * next_to], epilogue::scale_at<Sum>(scale, at));
         }
     }
 }
 
 template <class Sum>
-__global__ void __launch_bounds__(kThreads, kShape.blocks) generic(const __grid_constant__ Tiling tiling) {
+__global__ void __launch_bounds__(kThreads, kShape.blocks)
+    generic(const __grid_constant__ PackedTiling tiling) {
     using Tile = TileOf<Sum>;
     Work& work = work_of_block<kSide, kSide>(tiling);
     if (work.rows == 0) return;
@@ -84,7 +98,7 @@ __global__ void __launch_bounds__(kThreads, kShape.blocks) generic(const __grid_
         for (int64_t k = work.k_begin; k < work.k_end; k += kDepth) {
 #pragma unroll 1
             for (int role = kA; role <= kB; ++role)
-                load_tile(tiling.problem, work, static_cast<Role>(role), k, role == kA ? stage.a : stage.b);
+                load_tile(tiling, work, static_cast<Role>(role), k, role == kA ? stage.a : stage.b);
             __syncthreads();
             tile.template multiply<2>(stage, false, false);
             __syncthreads();
@@ -98,7 +112,8 @@ struct GenericKernel final : Implementation {
     static constexpr KernelName kName{"generic", name_of(kTypeOf<Sum>)};
     static constexpr int kSharedBytes = TileOf<Sum>::shared_bytes(1);
     static constexpr Features kFeatures = feature::inputs(feature::types_summed_as(kTypeOf<Sum>)) |
-                                          feature::kBatches | feature::kEpilogue | feature::kSums;
+                                          feature::kBatches | kEpilogueOf<Sum> | feature::kSums |
+                                          feature::kPackedWeights.only_if(!kIsComplex<Sum>);
 
     const char* refusal(const Problem& problem, const DeviceProperties& device) const override {
         if (problem.sum_type() != kTypeOf<Sum>)

@@ -265,15 +265,30 @@ private:
     }
 
     BMM_DEVICE void add_scaled(const Sum (&sums)[kDown][kAcross][2][4], const float* scales) {
+        bool are_moderate = true;
+#pragma unroll
+        for (int first = 0; first < kWarpM; first += kWarpSize)
+            are_moderate &= is_moderate(scales[warp_row() + (first + lane_index()) % kWarpM]);
+#pragma unroll
+        for (int first = 0; first < kWarpN; first += kWarpSize)
+            are_moderate &= is_moderate(scales[kM + warp_column() + (first + lane_index()) % kWarpN]);
+        any_lane_is_extreme(are_moderate) ? add_scaled<true>(sums, scales) : add_scaled<false>(sums, scales);
+    }
+
+    template <bool kIsCareful>
+    BMM_DEVICE void add_scaled(const Sum (&sums)[kDown][kAcross][2][4], const float* scales) {
 #pragma unroll
         for (int i = 0; i < kDown * kAcross * 8; ++i) {
             const int down = i / 8 / kAcross, across = i / 8 % kAcross, half = i / 4 % 2, h = i / 2 % 2,
                       e = i % 2;
-            const float scale = scales[warp_row() + 16 * down + row_in_block(h)] *
-                                scales[kM + warp_column() + 16 * across + column_in_block(half, e)];
-            const float sum = bits_as<float>(sums[down][across][half][2 * h + e]);
+            const float* const of_row = scales + warp_row() + 16 * down + row_in_block(h);
+            const float* const of_column =
+                scales + kM + warp_column() + 16 * across + column_in_block(half, e);
+            const float carried = bits_as<float>(sums[down][across][half][2 * h + e]),
+                        sum = std::is_integral_v<Sum> ? carried - kIntegerCarrier : carried;
             float& total = totals_[down][across][half][2 * h + e];
-            total = multiply_add(std::is_integral_v<Sum> ? sum - kIntegerCarrier : sum, scale, total);
+            total = kIsCareful ? ScalePair::at(of_row, of_column).add(sum, total)
+                               : multiply_add(sum, *of_row * *of_column, total);
         }
     }
 
@@ -306,9 +321,9 @@ struct MmaKernel final : Implementation {
     static constexpr MmaShape kShape = Config::kShape;
     static constexpr KernelName kName{"mma", Type::kName, kShape.tile, order_name(kOrder),
                                       kShape.has_block_scales ? "scaled" : ""};
-    static constexpr Features kFeatures = Type::kInputs | feature::kBatches | feature::kEpilogue |
-                                          feature::kBatchReduction | feature_of(Type::kOrder) |
-                                          feature::kScalesWithinSum.only_if(kShape.has_block_scales);
+    static constexpr Features kFeatures =
+        Type::kInputs | feature::kBatches | kEpilogueOf<typename Type::Sum> | feature::kBatchReduction |
+        feature_of(Type::kOrder) | feature::kScalesWithinSum.only_if(kShape.has_block_scales);
 
     const char* refusal(const Problem& problem, const DeviceProperties& device) const override {
         if (kShape.has_block_scales && !problem.scales_within_sum())

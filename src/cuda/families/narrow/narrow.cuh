@@ -320,14 +320,26 @@ private:
         const float* const scales = scales_in(slot);
         const float of_column[2] = {scales[16 * warp + lane_index() / 4],
                                     scales[16 * warp + lane_index() / 4 + 8]};
+        const auto add = [&](auto combine) {
 #pragma unroll
-        for (int first = 0; first < kRows / 2; first += 4) {
-            const auto of_row =
-                load_vector<2>(scales + kNarrowMostColumns + 2 * first + lane_index() % 4 * 2);
+            for (int first = 0; first < kRows / 2; first += 4) {
+                const auto of_row =
+                    load_vector<2>(scales + kNarrowMostColumns + 2 * first + lane_index() % 4 * 2);
 #pragma unroll
-            for (int i = 0; i < 4; ++i)
-                totals[first + i] =
-                    multiply_add(sums[first + i], of_row[i % 2] * of_column[i / 2], totals[first + i]);
+                for (int i = 0; i < 4; ++i)
+                    totals[first + i] =
+                        combine(of_row[i % 2], of_column[i / 2], sums[first + i], totals[first + i]);
+            }
+        };
+        constexpr int kRowsEach = ceil_div(kRows, kWarpSize);
+        bool are_moderate = is_moderate(of_column[0]) && is_moderate(of_column[1]);
+        const auto of_rows = load_vector<kRowsEach>(scales + kNarrowMostColumns + lane_index() * kRowsEach);
+#pragma unroll
+        for (const float scale : of_rows.element) are_moderate &= is_moderate(scale);
+        if (any_lane_is_extreme(are_moderate)) {
+            add([](float a, float b, float sum, float total) { return ScalePair::of(a, b).add(sum, total); });
+        } else {
+            add([](float a, float b, float sum, float total) { return multiply_add(sum, a * b, total); });
         }
     }
 

@@ -142,8 +142,7 @@ struct SimtKernel final : Implementation {
     static constexpr KernelName kName{"simt", name_of(kTypeOf<T>), kShape.tile};
     static constexpr int kSharedBytes = RegisterTile<T, kShape>::shared_bytes(kStages);
     static constexpr Features kFeatures = feature::inputs(set_of(kTypeOf<T>)) | feature::kBatches |
-                                          feature::kEpilogue | feature::kBatchReduction |
-                                          feature::kFixedOrder;
+                                          kEpilogueOf<T> | feature::kBatchReduction | feature::kFixedOrder;
 
     const char* refusal(const Problem& problem, const DeviceProperties& device) const override {
         return order_refusal(problem, device, SumOrder::kSequential);

@@ -159,7 +159,7 @@ struct DeepKernel final : Implementation {
     static constexpr KernelName kName{"skinny", kTypeName<T>, "deep", kLargestSide<T>};
     static constexpr int kSharedBytes = kStages * kStageBytes;
     static constexpr Features kFeatures =
-        feature::inputs(set_of(kTypeOf<T>)) | feature::kBatches | feature::kEpilogue;
+        feature::inputs(set_of(kTypeOf<T>)) | feature::kBatches | kEpilogueOf<T>;
 
     const char* refusal(const Problem& problem, const DeviceProperties& /*device*/) const override {
         return std::max(problem.m, problem.n) > kLargestSide<T>

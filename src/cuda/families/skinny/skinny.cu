@@ -92,7 +92,7 @@ struct SkinnyKernel final : Implementation {
                                        : sizeof(B) == 2 ? SumOrder::kMmaSync
                                                         : SumOrder::kOther;
     static constexpr Features kFeatures = feature::inputs(kStoredTypes<A> | kStoredTypes<B>) |
-                                          feature::kBatches | feature::kEpilogue | feature_of(kOrder) |
+                                          feature::kBatches | kEpilogueOf<Sum> | feature_of(kOrder) |
                                           feature::kScalesWithinSum.only_if(Stage::kTakesBlockScales);
 
     // A short sum leaves room for more blocks, as long as it needs no more than any kernel may ask for.

@@ -131,8 +131,9 @@ private:
         if (layout.scale_slices > 0) {
 #pragma unroll
             for (int i = 0; i < 8; ++i) {
-                unscaled[i / 4][i % 4] *= stage.scales.at(slice, this->row(i / 4, i % 2),
-                                                          this->column(i / 2 % 2, layout.is_along_k));
+                const ScalePair scales = stage.scales.at(slice, this->row(i / 4, i % 2),
+                                                         this->column(i / 2 % 2, layout.is_along_k));
+                unscaled[i / 4][i % 4] = scales.times(unscaled[i / 4][i % 4]);
             }
         }
 #pragma unroll

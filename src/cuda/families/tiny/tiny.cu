@@ -257,7 +257,7 @@ struct TinyKernel final : Implementation {
     static constexpr KernelName kName = Engine::kName;
     static constexpr TinyEngine kEngine = Engine::kEngine;
     static constexpr Features kFeatures = feature::inputs(set_of(kTypeOf<T>)) | feature::kEvenBatches |
-                                          feature::kEpilogue | feature_of(Engine::kOrder);
+                                          kEpilogueOf<T> | feature_of(Engine::kOrder);
 
     const char* refusal(const Problem& problem, const DeviceProperties& device) const override {
         if (const char* const reason =

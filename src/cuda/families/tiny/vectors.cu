@@ -72,7 +72,7 @@ template <class T>
 struct DotKernel final : Implementation {
     static constexpr KernelName kName{"tiny", kTypeName<T>, "dot"};
     static constexpr Features kFeatures =
-        feature::inputs(set_of(kTypeOf<T>)) | feature::kEvenBatches | feature::kEpilogue;
+        feature::inputs(set_of(kTypeOf<T>)) | feature::kEvenBatches | kEpilogueOf<T>;
 
     // As few as take an item in one turn, but enough to read whole sectors.
     static int lanes(const Problem& problem) {
@@ -159,8 +159,8 @@ __global__ void __launch_bounds__(kThreads, kOuterBlocks) outer(const __grid_con
 template <class T>
 struct OuterKernel final : Implementation {
     static constexpr KernelName kName{"tiny", kTypeName<T>, "outer"};
-    static constexpr Features kFeatures = feature::inputs(set_of(kTypeOf<T>)) | feature::kEvenBatches |
-                                          feature::kEpilogue | feature::kFixedOrder;
+    static constexpr Features kFeatures =
+        feature::inputs(set_of(kTypeOf<T>)) | feature::kEvenBatches | kEpilogueOf<T> | feature::kFixedOrder;
 
     const char* refusal(const Problem& problem, const DeviceProperties& device) const override {
         return problem.k != 1 ? "it needs k of 1" : order_refusal(problem, device, SumOrder::kSequential);

@@ -101,6 +101,7 @@ bool suits_box_epilogue(const Problem& problem) {
         return false;
     // There are not registers for both scales and an addend, nor code for an addend of bytes.
     if (problem.reads_addend() && (applies_scales || size_of(c.type) == 1)) return false;
+    if (c.type == BMM_U8) return false;  // it packs only signed bytes
     if (c.type == BMM_I32) return problem.is_plain() && problem.alpha.re == 1;
 
     const Operand &bias = problem.operand[kBias], &addend = problem.operand[kAddend];

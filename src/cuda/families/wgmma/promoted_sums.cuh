@@ -40,8 +40,9 @@ struct PromotedSums {
             add(std::integral_constant<int, kPart>{});
         }
         if (job.scales_totals) {
-            for_each_scale<Tile::kN>(room_of(tile, cursor.slot), warp, 0,
-                                     [&](int i, float scale) { totals[0][i] *= scale; });
+#pragma unroll
+            for (int column = 0; column < Tile::kN; column += kPart)
+                scale_totals(room_of(tile, cursor.slot), warp, column, totals[0] + column / 2);
         }
         __syncwarp();
         tile.free_stage(cursor.slot);
@@ -54,7 +55,7 @@ private:
     static constexpr int kPart = kColumnUnit;
 
     struct Room {
-        alignas(8) float row_scales[128];
+        alignas(16) float row_scales[128];
         float column_scales[256];
     };
     static_assert(sizeof(Room) <= kRoomBytes);
@@ -99,6 +100,47 @@ private:
         }
     }
 
+    // Likewise, for scales that are not all moderate.
+    template <int kColumns, class Action>
+    BMM_DEVICE static void for_each_pair(const Room& room, int warp, int column, Action action) {
+        const float* const of_rows = room.row_scales + 16 * warp + lane_index() / 4;
+        const float* const of_columns = room.column_scales + column + lane_index() % 4 * 2;
+#pragma unroll
+        for (int i = 0; i < kColumns / 2; ++i)
+            action(i, ScalePair::at(of_rows + i / 2 % 2 * 8, of_columns + i / 4 * 8 + i % 2));
+    }
+
+    BMM_DEVICE static bool has_moderate_scales(const Room& room, int warp, int column) {
+        const auto of_columns =
+            load_vector<kPart / kWarpSize>(room.column_scales + column + lane_index() * (kPart / kWarpSize));
+        bool are_moderate = is_moderate(room.row_scales[16 * warp + lane_index() % 16]);
+#pragma unroll
+        for (const float scale : of_columns.element) are_moderate &= is_moderate(scale);
+        return are_moderate;
+    }
+
+    BMM_DEVICE static void scale_totals(const Room& room, int warp, int column, float* totals) {
+        if (any_lane_is_extreme(has_moderate_scales(room, warp, column))) {
+            for_each_pair<kPart>(room, warp, column,
+                                 [&](int i, ScalePair scales) { totals[i] = scales.times(totals[i]); });
+        } else {
+            for_each_scale<kPart>(room, warp, column, [&](int i, float scale) { totals[i] *= scale; });
+        }
+    }
+
+    // For columns that share a scale. Leaves the second factors in `of_row`.
+    BMM_DEVICE static void apply_first_factors(const Room& room, int warp, int column,
+                                               float (&sums)[kPart / 2], float (&of_row)[2]) {
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+            const ScalePair scales = ScalePair::of(row_scale(room, warp, half), room.column_scales[column]);
+            of_row[half] = scales.second;
+#pragma unroll
+            for (int i = 0; i < kPart / 4; ++i) sums[i / 2 * 4 + 2 * half + i % 2] *= scales.first;
+        }
+        __syncwarp();
+    }
+
     // The other warpgroup has the tensor cores while this one adds, so all else is done while its own
     // products run. Leaves the cursor at the last stage, which it does not free.
     template <int kColumns, bool kScalesByColumn, class Tile>
@@ -125,6 +167,8 @@ private:
                     for (int half = 0; half < 2; ++half)
                         of_row[half] = row_scale(room, warp, half) * room.column_scales[column];
                 }
+                const bool is_extreme =
+                    !kScalesByColumn && any_lane_is_extreme(is_normal(of_row[0]) && is_normal(of_row[1]));
                 if (ends_stage) {
                     cursor.advance();
                     stage = tile.template descriptors_of<true, true>(cursor.slot, warp);
@@ -137,8 +181,16 @@ private:
                     totals[column / 2 + i] = multiply_add(sums[0][i], scale, totals[column / 2 + i]);
                 };
                 if constexpr (kScalesByColumn) {
-                    for_each_scale<kPart>(room, warp, column, add);
+                    if (any_lane_is_extreme(has_moderate_scales(room, warp, column))) {
+                        for_each_pair<kPart>(room, warp, column, [&](int i, ScalePair scales) {
+                            totals[column / 2 + i] = scales.add(sums[0][i], totals[column / 2 + i]);
+                        });
+                    } else {
+                        for_each_scale<kPart>(room, warp, column, add);
+                    }
                     __syncwarp();
+                } else if (is_extreme) {
+                    apply_first_factors(room, warp, column, sums[0], of_row);
                 }
                 if (ends_stage) tile.free_stage(slot);
                 if constexpr (!kScalesByColumn) {
