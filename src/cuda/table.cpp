@@ -17,6 +17,8 @@ Kernels kernel_table() {
         add(dots_kernels());
         add(skinny_kernels());
         add(skinny_deep_kernels());
+        add(weights_kernels());
+        add(widened_weights_kernels());
         add(small_kernels());
         add(simt_kernels());
         add(mma_16bit_kernels());

@@ -16,6 +16,8 @@ Kernels tiny_vector_kernels();
 Kernels gemv_kernels();
 Kernels skinny_kernels();
 Kernels skinny_deep_kernels();
+Kernels weights_kernels();
+Kernels widened_weights_kernels();
 Kernels simt_kernels();
 Kernels mma_16bit_kernels();
 Kernels mma_wide_kernels();

@@ -41,6 +41,13 @@ BMM_DEVICE void load_matrices(uint32_t address, uint32_t (&words)[4]) {
     asm("mma.sync.aligned." instruction " {%0, %1}, {%2}, {%3}, {%0, %1};" \
         : "+" sum(sums[i % 2 * 2]), "+" sum(sums[i % 2 * 2 + 1])           \
         : part(a[i]), part(b[i / 2]))
+
+#if __CUDA_ARCH__ >= 800
+#define BMM_MMA_OF_BYTES(types) BMM_MMA("m16n8k32.row.col.s32." types ".s32", "r", "r")
+#else
+#define BMM_MMA_OF_BYTES(types) \
+    _Pragma("unroll") BMM_MMA_IN_QUARTERS("m8n8k16.row.col.s32." types ".s32", "r", "r")
+#endif
 // NOLINTEND(bugprone-macro-parentheses)
 
 BMM_DEVICE void mma_f16(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
@@ -58,13 +65,19 @@ BMM_DEVICE void mma_f16(float (&sums)[4], const uint32_t (&a)[4], const uint32_t
 }
 
 // Wraps on overflow.
+template <class A = int8_t, class B = int8_t>
 BMM_DEVICE void mma_i8(int32_t (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-#if __CUDA_ARCH__ >= 800
-    BMM_MMA("m16n8k32.row.col.s32.s8.s8.s32", "r", "r");
-#else
-#pragma unroll
-    BMM_MMA_IN_QUARTERS("m8n8k16.row.col.s32.s8.s8.s32", "r", "r");
-#endif
+    // NOLINTBEGIN(bugprone-branch-clone): it does not compare the assembly
+    if constexpr (std::is_signed_v<A> && std::is_signed_v<B>) {
+        BMM_MMA_OF_BYTES("s8.s8");
+    } else if constexpr (std::is_signed_v<A>) {
+        BMM_MMA_OF_BYTES("s8.u8");
+    } else if constexpr (std::is_signed_v<B>) {
+        BMM_MMA_OF_BYTES("u8.s8");
+    } else {
+        BMM_MMA_OF_BYTES("u8.u8");
+    }
+    // NOLINTEND(bugprone-branch-clone)
 }
 
 // The rest need sm_80.
@@ -87,6 +100,7 @@ BMM_DEVICE void mma_f64(double (&sums)[4], const double (&a)[4], const double (&
 
 #undef BMM_MMA
 #undef BMM_MMA_IN_QUARTERS
+#undef BMM_MMA_OF_BYTES
 
 // The unit itself would cut the low bits off. Never overflows, so it is not for an infinity.
 BMM_DEVICE uint32_t round_finite_to_tf32(float value) {

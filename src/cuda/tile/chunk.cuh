@@ -9,7 +9,7 @@ namespace bmm::cuda {
 constexpr int kChunkBytes = 16;
 using Chunk = Vector<uint32_t, 4>;
 
-// i8, e4m3 or e5m2. One kernel serves all three, with a main loop for each.
+// i8, u8, e4m3 or e5m2. One kernel serves all four, with a main loop for each.
 struct AnyByte {
     uint8_t bits;
 };
@@ -21,7 +21,7 @@ template <class T>
 constexpr const char* kTypeName = kIsAnyByte<T> ? "8bit" : name_of(kTypeOf<T>);
 
 template <class T>
-constexpr ValueSet kStoredTypes = kIsAnyByte<T> ? feature::kByteTypes : set_of(kTypeOf<T>);
+constexpr ValueSet kStoredTypes = kIsAnyByte<T> ? feature::kByteTypes | set_of(BMM_U8) : set_of(kTypeOf<T>);
 
 template <class T>
 using SumOf = std::conditional_t<sizeof(T) < 4, float, T>;
@@ -33,6 +33,8 @@ BMM_DEVICE void with_stored_type(bmm_dtype type, Action action) {
         action(T{});
     } else if (type == BMM_I8) {
         action(int8_t{});
+    } else if (type == BMM_U8) {
+        action(uint8_t{});
     } else if (type == BMM_F8E4M3) {
         action(Float8E4M3{});
     } else {
@@ -75,8 +77,11 @@ BMM_DEVICE Chunk stream_chunk(const void* aligned, bool is_inside) {
 
 // Byte `index` of a word. The converter has a quarter of the adder's rate or less, so the byte is placed in
 // the mantissa of 2^23.
-BMM_DEVICE float widen_i8(uint32_t four, int index) {
-    return bits_as<float>(__byte_perm(four ^ 0x80808080, 0x4b000000, 0x7440 + index)) - (0x1p23F + 128);
+template <class Byte>
+BMM_DEVICE float widen_byte(uint32_t four, int index) {
+    constexpr uint32_t kBias = std::is_signed_v<Byte> ? 128 : 0;
+    return bits_as<float>(__byte_perm(four ^ kBias * 0x01010101, 0x4b000000, 0x7440 + index)) -
+           (0x1p23F + kBias);
 }
 
 // `index` must be a constant once inlined.
@@ -85,8 +90,8 @@ BMM_DEVICE SumOf<T> element_of(const Chunk& chunk, int index) {
     const auto half_of = [=](uint32_t pair) {
         return to_float(Half{static_cast<uint16_t>(pair >> (index % 2 * 16))});
     };
-    if constexpr (std::is_same_v<T, int8_t>) {
-        return widen_i8(chunk[index / 4], index % 4);
+    if constexpr (std::is_integral_v<T> && sizeof(T) == 1) {
+        return widen_byte<T>(chunk[index / 4], index % 4);
     } else if constexpr (sizeof(T) == 1) {
         return half_of(widen_fp8_pair(chunk[index / 4], index / 2 % 2, std::is_same_v<T, Float8E4M3>));
     } else if constexpr (std::is_same_v<T, Half>) {

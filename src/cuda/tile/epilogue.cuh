@@ -60,14 +60,23 @@ BMM_DEVICE void store_run(const Operand& c, int64_t row, int64_t column, int cou
     }
 }
 
-// Scales are f32, or f64 where values are too.
+// Points into an array of scales. They are f32, or f64 where values are too.
 template <class Value>
-BMM_DEVICE RealOf<Value> scale_at(const Operand& scale, int64_t index) {
-    if constexpr (alignof(Value) == 8) {
-        if (scale.type == BMM_F64) return as_global<double>(scale.data)[index];
+struct ScaleCursor {
+    const float* at;
+    int words;  // in a scale
+
+    BMM_DEVICE explicit ScaleCursor(const Operand& scale)
+        : at(as_global<float>(scale.data)), words(alignof(Value) == 8 && scale.type == BMM_F64 ? 2 : 1) {}
+
+    BMM_DEVICE void skip(int64_t scales) { at += scales * words; }
+    BMM_DEVICE RealOf<Value> operator[](int64_t index) const {
+        if constexpr (alignof(Value) == 8) {
+            if (words == 2) return reinterpret_cast<const double*>(at)[index];
+        }
+        return at[index];
     }
-    return as_global<float>(scale.data)[index];
-}
+};
 
 // The product of the two scales is taken first, so that swapping A and B keeps the bits. If it leaves the
 // normal range, they lie on one side of 1, so one after the other is safe.
@@ -77,24 +86,24 @@ BMM_DEVICE void scale_sums(const Problem& problem, const Source& item, int64_t r
     RealOf<Value> of_row = 1;
     if (item.has(kScaleA)) {
         const Operand scale = item.operand(kScaleA);
-        of_row = scale_at<Value>(scale, ScaleGrid(problem, kScaleA, scale).line_offset(row));
+        of_row = ScaleCursor<Value>(scale)[ScaleGrid(problem, kScaleA, scale).line_offset(row)];
     }
     const bool has_columns = item.has(kScaleB);
     const Operand scale = has_columns ? item.operand(kScaleB) : Operand{};
     const int64_t block = problem.block_b[1], first = block_index(column, block);
-    int64_t of_column = first * scale.col_stride;
+    ScaleCursor<Value> of_column(scale);
+    of_column.skip(first * scale.col_stride);
     int64_t within = column - first * block;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-        const RealOf<Value> other = has_columns && i < count ? scale_at<Value>(scale, of_column) : 1,
-                            both = of_row * other;
+        const RealOf<Value> other = has_columns && i < count ? of_column[0] : 1, both = of_row * other;
         const bool is_normal = sizeof both == 8 ? fabs(both) >= DBL_MIN && fabs(both) <= DBL_MAX
                                                 : fabs(both) >= FLT_MIN && fabs(both) <= FLT_MAX;
         values[i] = scaled(values[i], is_normal ? both : of_row < other ? of_row : other);
         if (!is_normal) values[i] = scaled(values[i], of_row < other ? other : of_row);
         if (++within == block) {
             within = 0;
-            of_column += scale.col_stride;
+            of_column.skip(scale.col_stride);
         }
     }
 }
@@ -140,11 +149,11 @@ BMM_DEVICE void finish_values(const Problem& problem, const Source& item, int64_
     }
     if (item.has(kScaleC)) {
         const Operand scale = item.operand(kScaleC);
-        const int64_t first = row * scale.row_stride + column * scale.col_stride;
+        ScaleCursor<Value> scales(scale);
+        scales.skip(row * scale.row_stride + column * scale.col_stride);
 #pragma unroll
         for (int i = 0; i < kCount; ++i) {
-            if (i < count)
-                values[i] = scaled(values[i], scale_at<Value>(scale, first + i * scale.col_stride));
+            if (i < count) values[i] = scaled(values[i], scales[i * scale.col_stride]);
         }
     }
     store_run(item.operand(kC), row, column, count, values);

@@ -81,7 +81,7 @@ BMM_DEVICE void load_tile(const PackedTiling& tiling, const Work& work, Role rol
         for (int i = 0; i < min(count, kPerThread); ++i) {
             const int64_t down = row + i * next_row, across = column + i * next_column;
             const int64_t at = grid.offset(is_a ? down : across, is_a ? across : down);
-            to[i * next_to] = scaled(to[i * next_to], epilogue::scale_at<Sum>(scale, at));
+            to[i * next_to] = scaled(to[i * next_to], epilogue::ScaleCursor<Sum>(scale)[at]);
         }
     }
 }

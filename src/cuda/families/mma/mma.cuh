@@ -265,30 +265,44 @@ private:
     }
 
     BMM_DEVICE void add_scaled(const Sum (&sums)[kDown][kAcross][2][4], const float* scales) {
-        bool are_moderate = true;
+        const auto is_usual = [](float scale) { return is_moderate(scale) || scale == 0; };
+        bool are_usual = true;
 #pragma unroll
         for (int first = 0; first < kWarpM; first += kWarpSize)
-            are_moderate &= is_moderate(scales[warp_row() + (first + lane_index()) % kWarpM]);
+            are_usual &= is_usual(scales[warp_row() + (first + lane_index()) % kWarpM]);
 #pragma unroll
         for (int first = 0; first < kWarpN; first += kWarpSize)
-            are_moderate &= is_moderate(scales[kM + warp_column() + (first + lane_index()) % kWarpN]);
-        any_lane_is_extreme(are_moderate) ? add_scaled<true>(sums, scales) : add_scaled<false>(sums, scales);
-    }
-
-    template <bool kIsCareful>
-    BMM_DEVICE void add_scaled(const Sum (&sums)[kDown][kAcross][2][4], const float* scales) {
+            are_usual &= is_usual(scales[kM + warp_column() + (first + lane_index()) % kWarpN]);
+        constexpr int kCount = kDown * kAcross * 8;
+        Total* const totals = &totals_[0][0][0][0];
+        float values[kCount];
 #pragma unroll
-        for (int i = 0; i < kDown * kAcross * 8; ++i) {
-            const int down = i / 8 / kAcross, across = i / 8 % kAcross, half = i / 4 % 2, h = i / 2 % 2,
-                      e = i % 2;
-            const float* const of_row = scales + warp_row() + 16 * down + row_in_block(h);
-            const float* const of_column =
-                scales + kM + warp_column() + 16 * across + column_in_block(half, e);
-            const float carried = bits_as<float>(sums[down][across][half][2 * h + e]),
-                        sum = std::is_integral_v<Sum> ? carried - kIntegerCarrier : carried;
-            float& total = totals_[down][across][half][2 * h + e];
-            total = kIsCareful ? ScalePair::at(of_row, of_column).add(sum, total)
-                               : multiply_add(sum, *of_row * *of_column, total);
+        for (int i = 0; i < kCount; ++i) {
+            values[i] = bits_as<float>((&sums[0][0][0][0])[i]);
+            if (std::is_integral_v<Sum>) values[i] -= kIntegerCarrier;
+        }
+        const auto of_row = [=](int i) {
+            return scales[warp_row() + i / 8 / kAcross * 16 + row_in_block(i / 2 % 2)];
+        };
+        const auto of_column = [=](int i) {
+            return scales[kM + warp_column() + i / 8 % kAcross * 16 + column_in_block(i / 4 % 2, i % 2)];
+        };
+        if (!any_lane_is_extreme(are_usual)) {
+#pragma unroll
+            for (int i = 0; i < kCount; ++i)
+                totals[i] = multiply_add(values[i], of_row(i) * of_column(i), totals[i]);
+            return;
+        }
+        // The sums rotate through one copy of the code, which would otherwise run out of registers.
+#pragma unroll 1
+        for (int i = 0; i < kCount; ++i) {
+            const float total = ScalePair::of(of_row(i), of_column(i)).add(values[0], totals[0]);
+#pragma unroll
+            for (int j = 1; j < kCount; ++j) {
+                values[j - 1] = values[j];
+                totals[j - 1] = totals[j];
+            }
+            totals[kCount - 1] = total;
         }
     }
 

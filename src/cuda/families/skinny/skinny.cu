@@ -8,7 +8,8 @@
 //   +----------+    | w0 | w1 | w2 |     | w7 |      gets its parallelism from split-K.
 //   +----------+    +----+----+----+- - -+----+
 //
-// Only these kernels take A and B of different types on tensor cores, so they do that for any number of rows.
+// Only these kernels take u8, or A and B of different types, on tensor cores, so they do that for any number
+// of rows.
 #include "core/problem/normalise.hpp"
 #include "cuda/families/skinny/ring.cuh"
 #include "cuda/families/skinny/widened_sums.cuh"
@@ -78,6 +79,9 @@ Problem with_few_rows(const Problem& problem) {
     return turned;
 }
 
+template <class T>
+constexpr ValueSet kTakenTypes = std::is_integral_v<T> ? kIntegerBytes : kStoredTypes<T>;
+
 template <class A, class B, class Sum = SumOf<A>>
 struct SkinnyKernel final : Implementation {
     static constexpr bool kIsOnThreads = sizeof(B) >= 4;
@@ -91,7 +95,7 @@ struct SkinnyKernel final : Implementation {
     static constexpr SumOrder kOrder = kIsOnThreads     ? SumOrder::kSequential
                                        : sizeof(B) == 2 ? SumOrder::kMmaSync
                                                         : SumOrder::kOther;
-    static constexpr Features kFeatures = feature::inputs(kStoredTypes<A> | kStoredTypes<B>) |
+    static constexpr Features kFeatures = feature::inputs(kTakenTypes<A> | kTakenTypes<B>) |
                                           feature::kBatches | kEpilogueOf<Sum> | feature_of(kOrder) |
                                           feature::kScalesWithinSum.only_if(Stage::kTakesBlockScales);
 
@@ -106,11 +110,11 @@ struct SkinnyKernel final : Implementation {
 
     const char* refusal(const Problem& given, const DeviceProperties& device) const override {
         const Problem problem = with_few_rows(given);
-        if (!contains(kStoredTypes<A>, problem.a().type) || !contains(kStoredTypes<B>, problem.b().type) ||
+        if (!contains(kTakenTypes<A>, problem.a().type) || !contains(kTakenTypes<B>, problem.b().type) ||
             problem.sum_type() != kTypeOf<Sum>)
             return "it needs a and b of the types in its name";
-        const bool is_mixed = problem.a().type != problem.b().type;
-        if (problem.m > kSkinnyRows && problem.addressing != Addressing::kRaggedM && !is_mixed)
+        const bool has_no_other_family = problem.a().type != problem.b().type || problem.a().type == BMM_U8;
+        if (problem.m > kSkinnyRows && problem.addressing != Addressing::kRaggedM && !has_no_other_family)
             return "it needs m or n of at most the size in its name";
         constexpr bool kNeedsBf16 =
             !kIsOnThreads && (std::is_same_v<A, BFloat16> || std::is_same_v<A, float>);

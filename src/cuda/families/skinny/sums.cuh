@@ -136,13 +136,27 @@ protected:
     Sum sums_[2][4] = {};
 };
 
-// f16, bf16 and i8, which the tensor cores take as they are.
+// f16, bf16, i8 and u8, which the tensor cores take as they are.
 template <class T, class Sum>
 class SkinnyAsStored : public SkinnyFragments<T, T, Sum> {
 public:
     using Stage = SkinnyStage<T, T>;
     static constexpr int kOwnBytes = 0;
 
+    BMM_DEVICE void multiply(const Stage& stage, const SkinnyLayout& layout) {
+        if constexpr (!std::is_integral_v<Sum>) {
+            multiply<T, T>(stage, layout);
+        } else if (layout.a_type == BMM_I8) {
+            layout.b_type == BMM_I8 ? multiply<int8_t, int8_t>(stage, layout)
+                                    : multiply<int8_t, uint8_t>(stage, layout);
+        } else {
+            layout.b_type == BMM_I8 ? multiply<uint8_t, int8_t>(stage, layout)
+                                    : multiply<uint8_t, uint8_t>(stage, layout);
+        }
+    }
+
+private:
+    template <class A, class B>
     BMM_DEVICE void multiply(const Stage& stage, const SkinnyLayout& layout) {
 #pragma unroll
         for (int k = 0; k < Stage::kDepth; k += this->kSlice) {
@@ -152,7 +166,7 @@ public:
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
                 if constexpr (std::is_integral_v<Sum>) {
-                    mma_i8(this->sums_[half], b, {a[half], a[2 + half]});
+                    mma_i8<B, A>(this->sums_[half], b, {a[half], a[2 + half]});
                 } else {
                     mma_16bit<T>(this->sums_[half], b, {a[half], a[2 + half]});
                 }

@@ -61,10 +61,11 @@ private:
         if constexpr (std::is_same_v<Operand, BFloat16>) {
             const Chunk chunk{{four}};
             return high_halves(element_of<Stored>(chunk, 2 * half), element_of<Stored>(chunk, 2 * half + 1));
-        } else if constexpr (std::is_same_v<Stored, int8_t>) {
-            // Each byte plus 128 goes into the mantissa of 1024, and then 1152 is taken off.
-            uint32_t pair = __byte_perm(four ^ 0x80808080, 0x64646464, half == 0 ? 0x4140 : 0x4342);
-            asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0x64806480));
+        } else if constexpr (std::is_integral_v<Stored>) {
+            // Each byte, plus 128 if it is signed, goes into the mantissa of 1024. Both are then taken off.
+            constexpr uint32_t kBias = std::is_signed_v<Stored> ? 128 : 0;
+            uint32_t pair = __byte_perm(four ^ kBias * 0x01010101, 0x64646464, half == 0 ? 0x4140 : 0x4342);
+            asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"((0x6400 + kBias) * 0x10001));
             return pair;
         } else {
             return widen_fp8_pair(four, half, std::is_same_v<Stored, Float8E4M3>);
