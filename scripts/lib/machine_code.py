@@ -1,11 +1,12 @@
 """Checks the SASS of libbmm's kernels.
 
 Usage: machine_code.py LIBRARY
-       machine_code.py LIBRARY_OR_OBJECT NAMES OPCODE   lists the steady loops, to set a budget by
+       machine_code.py LIBRARY_OR_OBJECT NAMES OPCODE [RARE]   lists the steady loops, to set a budget by
 """
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import subprocess
@@ -45,6 +46,9 @@ EXPECTED = [
     (r"\ddmma", 80, ["DMMA", r"LDGSTS\..*64"]),
     (r"\dflatI", 75, [r"STG\..*128"]),
     (r"\dflatI", 80, [r"HMMA\.16816\.F32", "LDSM", r"LDGSTS\..*128"]),
+    (r"\dcodedI.*Half", 75, ["HMMA", r"LDS\..*128"]),
+    (r"\dcodedI", 80, [r"HMMA\.16816\.F32", r"LDGSTS\..*128"]),
+    (r"\dwiden_panel", 75, [r"STG\..*128"]),
     (r"\dwgmma", 90, [r"UTMALDG\..*MULTICAST", "USETMAXREG", "STSM", "UTMASTG"]),
 ]
 
@@ -53,7 +57,7 @@ EXPECTED = [
 class LoopBudget:
     """Each innermost loop around `opcode` may have so many `instructions` for every `per` of that opcode.
 
-    Instructions count whichever of the loop's branches they are on.
+    Instructions count whichever of the loop's branches they are on, unless it must pass the opcode `rare`.
     """
 
     names: str
@@ -62,7 +66,11 @@ class LoopBudget:
     instructions: int
     per: int
     only_leanest: bool = False  # for a kernel whose other loops serve edges or rare options
+    rare: str | None = None
 
+
+# Only the branch for scales whose product is not a normal number has this.
+EXTREME_SCALES = "FSEL"
 
 LOOP_BUDGETS = [
     LoopBudget(r"\ddots.*ConfigIf", 90, r"LDG\..*128", 16, per=1),
@@ -72,21 +80,35 @@ LOOP_BUDGETS = [
     LoopBudget(r"\dsmall.*ILi128E", 90, "FFMA", 1220, per=1024, only_leanest=True),
     LoopBudget(r"\dnarrow.*KindE[02]", 90, "[HI]GMMA", 64, per=4),
     # These count the promotion twice, with scales and without.
-    LoopBudget(r"\dnarrow.*KindE1ELi(16|32)E", 90, "QGMMA", 125, per=4),
-    LoopBudget(r"\dnarrow.*KindE1ELi64E", 90, "QGMMA", 180, per=4),
-    LoopBudget(r"\dnarrow.*KindE1ELi128E", 90, "QGMMA", 285, per=4),
+    LoopBudget(r"\dnarrow.*KindE1ELi(16|32)E", 90, "QGMMA", 125, per=4, rare=EXTREME_SCALES),
+    LoopBudget(r"\dnarrow.*KindE1ELi64E", 90, "QGMMA", 180, per=4, rare=EXTREME_SCALES),
+    LoopBudget(r"\dnarrow.*KindE1ELi128E", 90, "QGMMA", 285, per=4, rare=EXTREME_SCALES),
     LoopBudget(r"\ddmmaI.*Large", 90, "DMMA", 310, per=32),
     LoopBudget(r"\ddmma_persistent", 90, "DMMA", 280, per=16),
     LoopBudget(r"\dflatI", 90, "HMMA", 24, per=8, only_leanest=True),
     LoopBudget(r"\dwgmma", 90, "UTMALDG", 12, per=1),
     LoopBudget(r"\dwgmma.*DirectSums.*ShapeILi[34]E", 90, "HGMMA", 64, per=4),
     LoopBudget(r"\dwgmma.*DirectSums.*ShapeILi5E", 90, "IGMMA", 64, per=4),
-    LoopBudget(r"\dwgmma.*PromotedSums.*ELi256E", 90, "QGMMA", 236, per=8, only_leanest=True),
-    LoopBudget(r"\dwgmma.*PromotedSums", 90, "QGMMA", 140, per=4, only_leanest=True),
-    LoopBudget(r"\dwgmma.*PromotedSums", 90, "QGMMA", 220, per=4),
+    LoopBudget(r"\dwgmma.*PromotedSums.*ELi256E", 90, "QGMMA", 236, per=8, only_leanest=True, rare=EXTREME_SCALES),
+    LoopBudget(r"\dwgmma.*PromotedSums", 90, "QGMMA", 140, per=4, only_leanest=True, rare=EXTREME_SCALES),
+    LoopBudget(r"\dwgmma.*PromotedSums", 90, "QGMMA", 220, per=4, rare=EXTREME_SCALES),
     LoopBudget(r"\dwgmma.*TurnedSums", 90, "HGMMA", 64, per=4),
     LoopBudget(r"\dwgmma.*SplitSums", 90, "HGMMA", 300, per=12),
 ]
+
+# The instructions that may be spent on widening, multiplying and scaling one 4-bit weight on sm_90, by A's
+# type, the codes and the rows. Loading the step's codes, scales and rows comes on top.
+WEIGHT_BUDGETS = {
+    ("Half", "u4", 8): 2.1,
+    ("Half", "u4", 16): 2.5,
+    ("Half", "fp4", 8): 2.3,
+    ("Half", "fp4", 16): 2.7,
+    ("BFloat16", "u4", 8): 2.1,
+    ("BFloat16", "u4", 16): 2.5,
+    ("BFloat16", "fp4", 8): 2.5,
+    ("BFloat16", "fp4", 16): 2.9,
+}
+WEIGHTS_IN_STEP = 128  # for each lane
 
 # The kernels for products of a few microseconds, and how each first asks for an operand on sm_90.
 FIRST_REQUESTS = [(r"\ddots", r"CCTL\..*PF2"), (r"\dsmall", r"CCTL\..*PF2"), (r"\dnarrow", "UTMAPF")]
@@ -104,16 +126,16 @@ class Kernel:
     def count(self, pattern: str) -> int:
         return sum(times for opcode, times in self.opcodes.items() if re.match(pattern, opcode))
 
-    def loop_sizes(self, pattern: str) -> list[tuple[int, int]]:
+    def loop_sizes(self, pattern: str, rare: str | None = None) -> list[tuple[int, int]]:
         """How many instructions each steady loop has, and how many of them match."""
         return [
             (len(loop), sum(re.match(pattern, each.opcode) is not None for each in loop))
-            for loop in Listing(self.section).steady_loops(pattern)
+            for loop in Listing(self.section).steady_loops(pattern, rare)
         ]
 
 
 def budget_fault(kernel: Kernel, budget: LoopBudget) -> str | None:
-    sizes = kernel.loop_sizes(budget.opcode)
+    sizes = kernel.loop_sizes(budget.opcode, budget.rare)
     if not sizes:
         return f"has no loop around {budget.opcode}"
     size, matches = (min if budget.only_leanest else max)(sizes, key=lambda each: each[0] / each[1])
@@ -123,6 +145,31 @@ def budget_fault(kernel: Kernel, budget: LoopBudget) -> str | None:
         f"loops over {size} instructions for {matches} {budget.opcode}, "
         f"and the budget is {budget.instructions} for {budget.per}"
     )
+
+
+def instructions_per_weight(kernel: Kernel) -> dict[tuple[str, int], float]:
+    """By codes and rows. A step is one stretch, whose way of widening tells which codes it is for."""
+    costs = {}
+    for stretch in Listing(kernel.section).stretches():
+        count = Counter(each.mnemonic for each in stretch)
+        pairs, rows = WEIGHTS_IN_STEP // 2, count["HMMA"] // 2
+        if count["HADD2"] + count["HFMA2"] == pairs and count["LOP3"] >= pairs:
+            costs["u4", rows] = len(stretch) / WEIGHTS_IN_STEP
+        elif count["PRMT"] >= WEIGHTS_IN_STEP:
+            costs["fp4", rows] = len(stretch) / WEIGHTS_IN_STEP
+    return costs
+
+
+def weight_faults_of(kernel: Kernel) -> list[str]:
+    found = re.search(r"\dcodedINS_\d(Half|BFloat16)ELi16E", kernel.name)
+    if found is None or kernel.architecture != 90:
+        return []
+    costs = instructions_per_weight(kernel)
+    return [
+        f"spends {costs.get((codes, rows))} instructions on a {codes} weight for {rows} rows, not {most}"
+        for (type_of_a, codes, rows), most in WEIGHT_BUDGETS.items()
+        if type_of_a == found[1] and costs.get((codes, rows), math.inf) > most
+    ]
 
 
 def latency_faults_of(kernel: Kernel) -> list[str]:
@@ -200,6 +247,7 @@ def faults_of(kernels: list[Kernel]) -> list[str]:
             faults.append(f"sm_{kernel.architecture} {kernel.name} waits after every wgmma")
         faults += [f"sm_{kernel.architecture} {kernel.name} {fault}" for fault in kernel.overlap_faults]
         faults += [f"sm_{kernel.architecture} {kernel.name} {fault}" for fault in latency_faults_of(kernel)]
+        faults += [f"sm_{kernel.architecture} {kernel.name} {fault}" for fault in weight_faults_of(kernel)]
     newest = max(kernel.architecture for kernel in kernels)
     for names, oldest, opcodes in EXPECTED:
         matching = [k for k in kernels if k.architecture >= oldest and re.search(names, k.name)]
@@ -224,10 +272,10 @@ def faults_of(kernels: list[Kernel]) -> list[str]:
     return faults
 
 
-def list_loops(kernels: list[Kernel], names: str, opcode: str) -> None:
+def list_loops(kernels: list[Kernel], names: str, opcode: str, rare: str | None = None) -> None:
     for kernel in kernels:
         if re.search(names, kernel.name):
-            sizes = ", ".join(f"{size} for {matches}" for size, matches in kernel.loop_sizes(opcode))
+            sizes = ", ".join(f"{size} for {matches}" for size, matches in kernel.loop_sizes(opcode, rare))
             print(f"sm_{kernel.architecture} {kernel.name}: {sizes}")
 
 

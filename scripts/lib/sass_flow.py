@@ -86,8 +86,17 @@ class Listing:
         targets = [self.labels[target] for target in instruction.targets()]
         return [*targets, index + 1] if instruction.falls_through() else targets
 
-    def steady_loops(self, pattern: str) -> list[list[Instruction]]:
-        """The innermost loops around a matching opcode, each with all its branches, wherever they lie."""
+    def stretches(self) -> list[list[Instruction]]:
+        """The runs of instructions that no branch enters or leaves."""
+        jumps = {index + 1 for index, each in enumerate(self.instructions) if each.mnemonic in JUMPS}
+        cuts = sorted({0, len(self.instructions), *self.labels.values(), *jumps})
+        return [self.instructions[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+
+    def steady_loops(self, pattern: str, rare: str | None = None) -> list[list[Instruction]]:
+        """The innermost loops around a matching opcode, each with all its branches, wherever they lie.
+
+        Branches that must pass the opcode `rare` are left out.
+        """
         count = len(self.instructions)
         forward = {index: {to for to in self.successors(index) if to < count} for index in range(count)}
         backward: dict[int, set[int]] = {index: set() for index in forward}
@@ -108,7 +117,13 @@ class Listing:
                     loops += innermost(loop - entries) or [loop]
             return loops
 
-        return [[self.instructions[index] for index in sorted(loop)] for loop in innermost(set(forward))]
+        def usual_part(loop: set[int]) -> set[int]:
+            usual = {index for index in loop if self.instructions[index].mnemonic != rare}
+            start = min(marked & loop)
+            return reach(start, forward, usual) & reach(start, backward, usual) or loop
+
+        loops = map(usual_part, innermost(set(forward)))
+        return [[self.instructions[index] for index in sorted(loop)] for loop in loops]
 
 
 def reach(start: int, edges: dict[int, set[int]], region: set[int]) -> set[int]:

@@ -98,6 +98,14 @@ class SteadyLoops(unittest.TestCase):
         self.assertIsNone(budget_fault(kernel, LoopBudget("", 90, "HMMA", 3, per=2, only_leanest=True)))
         self.assertIsNotNone(budget_fault(kernel, LoopBudget("", 90, "HMMA", 2, per=2, only_leanest=True)))
 
+    def test_a_rare_branch_can_be_left_out(self):
+        body = loop(".L_x_0", "HMMA R0", "@P1 BRA `(.L_x_1)", "NOP", "FSEL R0", "NOP", ".L_x_1:")
+        kernel = kernel_of("NOP", *body, "EXIT")
+        self.assertEqual(kernel.loop_sizes("HMMA"), [(6, 1)])
+        self.assertEqual(kernel.loop_sizes("HMMA", rare="FSEL"), [(3, 1)])
+        unavoidable = kernel_of("NOP", *loop(".L_x_0", "HMMA R0", "FSEL R0"), "EXIT")
+        self.assertEqual(unavoidable.loop_sizes("HMMA", rare="FSEL"), [(3, 1)])
+
     def test_a_kernel_without_the_loop_fails(self):
         self.assertIn("no loop", budget_fault(kernel_of("HMMA R0", "EXIT"), LoopBudget("", 90, "HMMA", 9, 1)))
 

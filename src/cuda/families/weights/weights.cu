@@ -112,7 +112,7 @@ private:
     template <Codes kCodes, int kUsedBands, bool kIsGeneral>
     BMM_DEVICE void add_runs(const Shared<A, kRows>& shared, const Step& step) {
         constexpr int kChunks = kCodes == Codes::kByte ? 2 : 1,
-                      kUnroll = kIsGeneral || kUsedBands * kParts > 2 ? 1 : 2;
+                      kUnroll = kIsGeneral || kUsedBands * kParts > 2 ? 1 : kRuns;
         const int halves = kIsGeneral && step.has_half_runs() ? 2 : 1,
                   own_half = halves == 2 ? lane_index() % 4 / 2 : 0;
 #pragma unroll kUnroll
