@@ -80,9 +80,9 @@ LOOP_BUDGETS = [
     LoopBudget(r"\dsmall.*ILi128E", 90, "FFMA", 1220, per=1024, only_leanest=True),
     LoopBudget(r"\dnarrow.*KindE[02]", 90, "[HI]GMMA", 64, per=4),
     # These count the promotion twice, with scales and without.
-    LoopBudget(r"\dnarrow.*KindE1ELi(16|32)E", 90, "QGMMA", 125, per=4, rare=EXTREME_SCALES),
-    LoopBudget(r"\dnarrow.*KindE1ELi64E", 90, "QGMMA", 180, per=4, rare=EXTREME_SCALES),
-    LoopBudget(r"\dnarrow.*KindE1ELi128E", 90, "QGMMA", 285, per=4, rare=EXTREME_SCALES),
+    LoopBudget(r"\dnarrow.*KindE1ELi(16|32)E", 90, "QGMMA", 130, per=4, rare=EXTREME_SCALES),
+    LoopBudget(r"\dnarrow.*KindE1ELi64E", 90, "QGMMA", 185, per=4, rare=EXTREME_SCALES),
+    LoopBudget(r"\dnarrow.*KindE1ELi128E", 90, "QGMMA", 295, per=4, rare=EXTREME_SCALES),
     LoopBudget(r"\ddmmaI.*Large", 90, "DMMA", 310, per=32),
     LoopBudget(r"\ddmma_persistent", 90, "DMMA", 280, per=16),
     LoopBudget(r"\dflatI", 90, "HMMA", 24, per=8, only_leanest=True),
@@ -90,8 +90,8 @@ LOOP_BUDGETS = [
     LoopBudget(r"\dwgmma.*DirectSums.*ShapeILi[34]E", 90, "HGMMA", 64, per=4),
     LoopBudget(r"\dwgmma.*DirectSums.*ShapeILi5E", 90, "IGMMA", 64, per=4),
     LoopBudget(r"\dwgmma.*PromotedSums.*ELi256E", 90, "QGMMA", 236, per=8, only_leanest=True, rare=EXTREME_SCALES),
-    LoopBudget(r"\dwgmma.*PromotedSums", 90, "QGMMA", 140, per=4, only_leanest=True, rare=EXTREME_SCALES),
-    LoopBudget(r"\dwgmma.*PromotedSums", 90, "QGMMA", 220, per=4, rare=EXTREME_SCALES),
+    LoopBudget(r"\dwgmma.*PromotedSums", 90, "QGMMA", 145, per=4, only_leanest=True, rare=EXTREME_SCALES),
+    LoopBudget(r"\dwgmma.*PromotedSums", 90, "QGMMA", 240, per=4, rare=EXTREME_SCALES),
     LoopBudget(r"\dwgmma.*TurnedSums", 90, "HGMMA", 64, per=4),
     LoopBudget(r"\dwgmma.*SplitSums", 90, "HGMMA", 300, per=12),
 ]

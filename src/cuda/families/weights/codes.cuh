@@ -44,13 +44,17 @@ struct Widener {
     // Only bytes have a second word.
     template <Codes kCodes>
     BMM_DEVICE static void widen(uint32_t word, uint32_t second_word, uint32_t addend, uint32_t (&pairs)[4]) {
-        if (kCodes == Codes::kFp4) return widen_fp4(word, pairs);
+        if constexpr (kCodes == Codes::kFp4) {
+            widen_fp4(word, pairs);
+        } else {
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-            const uint32_t carried = kCodes == Codes::kNibble
-                                         ? masked_into(word >> (i % 2 * 8 + i / 2 * 4), 0x000f000f, kCarriers)
-                                         : carry_bytes(i < 2 ? word : second_word, i % 2);
-            pairs[i] = add_pairs(carried, addend);
+            for (int i = 0; i < 4; ++i) {
+                const uint32_t carried =
+                    kCodes == Codes::kNibble
+                        ? masked_into(word >> (i % 2 * 8 + i / 2 * 4), 0x000f000f, kCarriers)
+                        : carry_bytes(i < 2 ? word : second_word, i % 2);
+                pairs[i] = add_pairs(carried, addend);
+            }
         }
     }
 

@@ -189,13 +189,11 @@ private:
 };
 
 // As registers allow.
-template <class A, int kRows>
-constexpr int kBlocks = kRows > 16       ? 2
-                        : sizeof(A) == 4 ? 3
-                                         : 4;
+template <int kRows>
+constexpr int kBlocks = kRows > 16 ? 2 : 3;
 
 template <class A, int kRows>
-__global__ void __launch_bounds__(kThreads, (kBlocks<A, kRows>))
+__global__ void __launch_bounds__(kThreads, kBlocks<kRows>)
     coded(const __grid_constant__ PackedTiling tiling) {
     if constexpr (kCodeArchitecture >= kOldestMmaArchitecture<OperandOf<A>>) {
         using Rows = StepRows<A, kRows>;
@@ -258,8 +256,8 @@ struct WeightsKernel final : Implementation {
                      on_tensor_cores = machine_of(device).mma_sync_share *
                                        peak_rate(Unit::kTensorF16, device) * kRows / (8 * bands * kParts);
         const int stages = problem.packed.layout->codes == Codes::kByte ? 2 : 4;
-        TileModel model{
-            kTile, kThreads, kSharedBytes, kBlocks<A, kRows>, stages, std::min(on_lanes, on_tensor_cores)};
+        TileModel model{kTile,          kThreads, kSharedBytes,
+                        kBlocks<kRows>, stages,   std::min(on_lanes, on_tensor_cores)};
         model.clocks_per_step = kLoadLatencyClocks / 2;  // for A and the scales, from L2
         constexpr double kClocksPerUsedOutput = 0.25;
         model.clocks_per_output =
