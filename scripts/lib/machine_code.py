@@ -101,12 +101,12 @@ LOOP_BUDGETS = [
 WEIGHT_BUDGETS = {
     ("Half", "u4", 8): 2.1,
     ("Half", "u4", 16): 2.5,
-    ("Half", "fp4", 8): 2.3,
-    ("Half", "fp4", 16): 2.7,
+    ("Half", "fp4", 8): 2.35,
+    ("Half", "fp4", 16): 2.75,
     ("BFloat16", "u4", 8): 2.1,
     ("BFloat16", "u4", 16): 2.5,
-    ("BFloat16", "fp4", 8): 2.5,
-    ("BFloat16", "fp4", 16): 2.9,
+    ("BFloat16", "fp4", 8): 2.6,
+    ("BFloat16", "fp4", 16): 3.0,
 }
 WEIGHTS_IN_STEP = 128  # for each lane
 

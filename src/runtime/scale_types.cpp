@@ -8,7 +8,11 @@ std::vector<TemporaryView> convert_scales(bmm_stream& stream, Problem& problem) 
     const bool keeps_f64 = problem.a().type == BMM_F64 || problem.a().type == BMM_C128;
     for (const Role role : {kScaleA, kScaleB, kScaleC}) {
         const bmm_dtype type = problem.operand[role].type;
-        if (!is_read(problem, role) || type == BMM_F32 || (type == BMM_F64 && keeps_f64)) continue;
+        if (!problem.has(role) || type == BMM_F32 || (type == BMM_F64 && keeps_f64)) continue;
+        if (!is_read(problem, role)) {
+            problem.operand[role].type = BMM_F32;
+            continue;
+        }
         const View source = view_of(problem, role);
         View like = source;
         like.type = BMM_F32;

@@ -19,12 +19,13 @@ BMM_DEVICE uint32_t masked_into(uint32_t bits, uint32_t mask, uint32_t fixed) {
     return result;
 }
 
-// Four bytes of a table of eight, chosen by the low four nibbles of `indices`.
+// Four bytes of a table of eight, chosen by the low four nibbles of `indices`. It is volatile so that it
+// stays beside its products, where the budget of instructions counts it.
 BMM_DEVICE uint32_t look_up(uint64_t table, uint32_t indices) {
     uint32_t bytes;
-    asm("prmt.b32 %0, %1, %2, %3;"
-        : "=r"(bytes)
-        : "r"(static_cast<uint32_t>(table)), "r"(static_cast<uint32_t>(table >> 32)), "r"(indices));
+    asm volatile("prmt.b32 %0, %1, %2, %3;"
+                 : "=r"(bytes)
+                 : "r"(static_cast<uint32_t>(table)), "r"(static_cast<uint32_t>(table >> 32)), "r"(indices));
     return bytes;
 }
 

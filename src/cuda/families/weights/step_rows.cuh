@@ -7,6 +7,9 @@
 
 namespace bmm::cuda::weights {
 
+// The two low parts of an f32 are multiplied by this, so that bf16 holds those of a subnormal too.
+constexpr float kLowPartsFactor = 0x1p16F;
+
 // A is Half, which also stands for the 8-bit types, BFloat16 or float.
 template <class A, int kRows>
 class StepRows {
@@ -100,7 +103,9 @@ private:
             }
             write(part, pass, pairs, is_in_order);
 #pragma unroll
-            for (float& value : left.element) value -= bits_as<float>(bits_as<uint32_t>(value) & 0xffff0000);
+            for (float& value : left.element)
+                value = (value - bits_as<float>(bits_as<uint32_t>(value) & 0xffff0000)) *
+                        (part == 0 ? kLowPartsFactor : 1);
         }
     }
 

@@ -151,6 +151,10 @@ private:
                                    const Chunk (&a)[kParts], float (&sums)[4]) {
 #pragma unroll
         for (int part = kParts - 1; part >= 0; --part) {
+            if (kParts > 1 && part == 0) {
+#pragma unroll
+                for (float& sum : sums) sum *= 1 / kLowPartsFactor;
+            }
 #pragma unroll
             for (int i = 0; i < 4; i += 2)
                 mma_16bit<T>(sums, {first[i], second[i], first[i + 1], second[i + 1]},
