@@ -384,11 +384,11 @@ bmm_status bmm_tensor_to_dlpack(const bmm_tensor* tensor, struct DLManagedTensor
 
 /* ---- Products.
  * Types: f32, f16, bf16, i8, u8 and fp8 mix freely and sum in f32; i8 and u8 in any mix sum exactly and may
- * also give i32; f64, c64 and c128 do not mix. Other combinations are BMM_ERROR_UNSUPPORTED. Edges: beta == 0
- * never reads C. alpha == 0 or k == 0 never reads A or B, whose data may then be null. A finite alpha or beta
- * beyond f32's range is an argument error, unless c is f64, c128 or i32. Overlap: an output that overlaps
- * itself, or starts where A or B starts, is an argument error. Any other input that shares a byte with the
- * output is copied first. Pointer arrays have their own rule, below. ----
+ * also give i32; f64, c64 and c128 do not mix. Other combinations are BMM_ERROR_UNSUPPORTED.
+ * Edges: beta == 0 never reads C. alpha == 0 or k == 0 never reads A or B, whose data may then be null. A
+ * finite alpha or beta beyond f32's range is an argument error, unless c is f64, c128 or i32.
+ * Overlap: an output that overlaps itself, or starts where A or B starts, is an argument error. Any other
+ * input that shares a byte with the output is copied first. Pointer arrays have their own rule, below. ----
  */
 
 /* Multiplies tensors by NumPy's matmul rules, with any strides. A and B broadcast to c's batch shape, which

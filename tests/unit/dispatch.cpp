@@ -61,6 +61,8 @@ struct FakeQueue : Queue {
     void upload(const View& /*destination*/, const void* /*host*/) override {}
     void download(const View& /*source*/, void* /*host*/) override {}
     void run(const Elementwise& /*operation*/) override {}
+    void pack(Packing& /*packing*/) override {}
+    void unpack(const Unpacking& /*unpacking*/) override {}
 };
 
 struct FakeMarker final : Marker {

@@ -51,6 +51,8 @@ struct IdleQueue final : Queue {
     void upload(const View& /*destination*/, const void* /*host*/) override {}
     void download(const View& /*source*/, void* /*host*/) override {}
     void run(const Elementwise& /*operation*/) override {}
+    void pack(Packing& /*packing*/) override {}
+    void unpack(const Unpacking& /*unpacking*/) override {}
     bool is_capturing() override { return is_captured; }
 };
 

@@ -154,9 +154,14 @@ struct DensePacker {
                                       : column / kPanelColumns * layout.panel_bytes +
                                             column % kPanelColumns * (kStep / kPanelColumns)) +
                          first / kCell * kStep;
-        if (kCell == 4 && stride == 1 && left >= kTermsInRun) {
-            for (int cell = 0; cell < kTermsInRun / 4; ++cell)
-                write(to + cell * kStep, format::read<uint32_t>(from + 4 * cell) ^ flip * 0x01010101U);
+        if (kTerms != 0 && stride == sizeof(Bits) && left >= kTermsInRun) {
+            using Cell = std::conditional_t<kCell == 1, Bits, uint32_t>;
+            for (int cell = 0; cell < kTermsInRun / kCell; ++cell) {
+                auto terms = format::read<Cell>(from + cell * sizeof(Cell));
+                if constexpr (kCell == 2) terms = terms << 16 | terms >> 16;
+                if constexpr (kCell == 4) terms ^= flip * 0x01010101U;
+                write(to + cell * kStep, terms);
+            }
             return;
         }
         const unsigned terms = left < kTermsInRun ? static_cast<unsigned>(left) : kTermsInRun;

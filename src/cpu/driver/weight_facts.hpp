@@ -24,7 +24,13 @@ struct WeightFacts {
             for (const Plane& plane : layout.plane) {
                 if (plane.blocks > 1) block_terms = static_cast<int>(std::gcd(plane.term_block, block_terms));
             }
-            if (layout.has_wide_zeros) block_terms = 1;
+            // Zero points that f32 would round go into each weight in two parts, unless A's own rounding
+            // hides that. In batch-invariant mode, other columns' values must not decide it.
+            const bool may_be_wide = problem.batch_invariant
+                                         ? has_zeros && size_of(layout.plane[kZeroPlane].type) >= 4 &&
+                                               layout.plane[kZeroPlane].type != BMM_F32
+                                         : layout.has_wide_zeros;
+            if (may_be_wide && problem.precision == BMM_PRECISION_FULL) block_terms = 1;
         }
         has_scales = has_scales || (problem.has(kScaleB) && problem.scales_within_sum());
     }

@@ -31,32 +31,80 @@ void for_each_panel(int64_t matrices, int64_t n, double seconds, Pool& pool, con
     });
 }
 
-// The columns take turns, a few cache lines of each at a time, so that both sides stay in L1.
+// Calls action(Bits{}) with an integer as wide as the type.
+template <class Action>
+void with_bits_of(bmm_dtype type, const Action& action) {
+    switch (size_of(type)) {
+        case 1: return action(uint8_t{});
+        case 2: return action(uint16_t{});
+        case 4: return action(uint32_t{});
+        default: return action(uint64_t{});
+    }
+}
+
+// Strides are in bytes. The inner loop is over columns.
+void copy_elements(bmm_dtype type, const void* from, int64_t from_row, int64_t from_column, void* to,
+                   int64_t to_row, int64_t to_column, int64_t rows, int64_t columns) {
+    with_bits_of(type, [=]<class Bits>(Bits) {
+        for (int64_t row = 0; row < rows; ++row) {
+            for (int64_t column = 0; column < columns; ++column)
+                memcpy(static_cast<char*>(to) + row * to_row + column * to_column,
+                       static_cast<const char*>(from) + row * from_row + column * from_column, sizeof(Bits));
+        }
+    });
+}
+
+// The columns take turns, a few cache lines of each at a time, so that both sides stay in L1. Terms that are
+// not adjacent are first gathered, across the columns.
 template <class Packer>
 void pack_panel(const Packing& packing, int64_t index, int64_t first_column, int64_t end_column) {
-    constexpr int64_t kTermsInTurn = 256;
-    const WeightLayout layout = packing.layout;  // so that stores cannot seem to change it
+    constexpr int64_t kTermsInTurn = 256, kGatheredBytes = kTermsInTurn * sizeof(float) + 64;
+    alignas(64) uint8_t gathered[kPanelColumns * kGatheredBytes];
+    WeightLayout layout = packing.layout;
     const MatrixToPack matrix(packing, index);
+    const int64_t size = size_of(packing.data.type), columns = end_column - first_column;
+    const bool gathers = packing.format == BMM_WEIGHTS_DENSE && matrix.term_bytes != size;
     const int64_t pieces = packing.pieces(), in_turn = kTermsInTurn / packing.piece_terms;
     for (int64_t first = 0; first < pieces; first += in_turn) {
         const int64_t end = std::min(pieces, first + in_turn);
-        for (int64_t column = first_column; column < end_column; ++column) {
-            for (int64_t piece = first; piece < end; ++piece) Packer::pack(layout, matrix, column, piece);
+        if (!gathers) {
+            for (int64_t column = first_column; column < end_column; ++column) {
+                for (int64_t piece = first; piece < end; ++piece) Packer::pack(layout, matrix, column, piece);
+            }
+            continue;
+        }
+        // The turn is packed as if it were a whole small matrix.
+        const int64_t term = first * kTermsInRun;
+        layout.k = std::min(kTermsInTurn, packing.layout.k - term);
+        copy_elements(
+            packing.data.type, matrix.from + first_column * matrix.column_bytes + term * matrix.term_bytes,
+            matrix.term_bytes, matrix.column_bytes, gathered, size, kGatheredBytes, layout.k, columns);
+        MatrixToPack turn = matrix;
+        turn.from = gathered;
+        turn.to += first_column / kPanelColumns * layout.panel_bytes + term * size * kPanelColumns;
+        turn.column_bytes = kGatheredBytes;
+        turn.term_bytes = size;
+        for (int64_t column = 0; column < columns; ++column) {
+            for (int64_t piece = 0; piece < end - first; ++piece) Packer::pack(layout, turn, column, piece);
         }
     }
 }
 
+// On the CPU, a plane has its source's type.
 void pack_plane(const Packing& packing, PlaneRole role, Pool& pool) {
     const Plane& plane = packing.layout.plane[role];
     const View& source = packing.source_of(role);
-    const int64_t lines = ceil_div(packing.layout.n, plane.column_block);
-    const double seconds = 2e-9 * static_cast<double>(packing.matrices * lines * plane.blocks);
+    const int64_t lines = ceil_div(packing.layout.n, plane.column_block), size = size_of(plane.type);
+    const int64_t line_stride = source.strides[source.rank - 2],
+                  block_stride = source.strides[source.rank - 1];
+    const double seconds = 5e-10 * static_cast<double>(packing.matrices * lines * plane.blocks);
     for_each_panel(packing.matrices, lines, seconds, pool, [&](int64_t matrix, int64_t first, int64_t end) {
-        const int64_t source_matrix = matrix_offset(source, matrix);
-        for (int64_t line = first; line < end; ++line) {
-            for (int64_t block = 0; block < plane.blocks; ++block)
-                pack_number(packing, role, matrix, source_matrix, line, block);
-        }
+        char* const to = packing.to + matrix * packing.layout.matrix_bytes + plane.start +
+                         plane.index_of_block(first, 0) * size;
+        copy_elements(plane.type,
+                      advance(source.data, plane.type, matrix_offset(source, matrix) + first * line_stride),
+                      line_stride * size, block_stride * size, to, plane.index_of_block(1, 0) * size,
+                      plane.lanes * size, end - first, plane.blocks);
     });
 }
 

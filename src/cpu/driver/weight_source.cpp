@@ -24,10 +24,9 @@ Chunk chunk_of(const Problem& problem, const DeviceProperties& host) {
     return {kMostPanels * std::clamp<int64_t>(groups, 1, ceil_div(problem.n, kMostGroupColumns)), terms};
 }
 
-void scale_all(BlockNumbers& numbers, int blocks, const BlockNumbers& factors) {
+void scale_all(BlockNumbers& numbers, int blocks, int columns, const BlockNumbers& factors) {
     for (int block = 0; block < blocks; ++block) {
-        for (int column = 0; column < kMostGroupColumns; ++column)
-            numbers[block][column] *= factors[block][column];
+        for (int column = 0; column < columns; ++column) numbers[block][column] *= factors[block][column];
     }
 }
 
@@ -80,7 +79,8 @@ StripOfCodes WeightSource::codes(const Item& item, const PanelGroup& group, Rang
     return {first, stride, first + kStripTerms * kPanelColumns};
 }
 
-// What lies past B's edges is left as it was: it meets zeros of A, or goes to totals that nobody reads.
+// Past B's edges, terms meet zeros of A and columns go to totals that nobody reads. They are cleared all the
+// same, for tools that watch for uninitialised memory.
 void WeightSource::lay_out_chunk(const Item& item, int64_t first_panel, int64_t first_term) {
     held_matrix_ = item.data[kB];
     held_panel_ = first_panel;
@@ -92,6 +92,11 @@ void WeightSource::lay_out_chunk(const Item& item, int64_t first_panel, int64_t 
     const Operand b = operand_at(problem_, item, kB, first_term, column);
     const auto* const from = static_cast<const char*>(b.data);
     const uint8_t flip = b.type == BMM_I8 ? 0x80 : 0;
+    for (int64_t panel = 0; panel * kPanelColumns < round_up(columns, kMostGroupColumns); ++panel) {
+        const int64_t first_step = (panel + 1) * kPanelColumns > columns ? 0 : terms / 4;
+        memset(buffer_ + panel * stride + first_step * kStepBytes, 0,
+               (ceil_div(terms, 4) - first_step) * kStepBytes);
+    }
     if (b.col_stride == 1) {
         isa_.weights->panels_from_terms({from, buffer_, b.row_stride, stride, terms, columns}, flip);
     } else {
@@ -168,7 +173,8 @@ void WeightSource::read_plane(const Item& item, const PanelGroup& group, Blocks 
     const Plane& plane = layout_->plane[role];
     const auto* const matrix = static_cast<const char*>(item.data[kB]);
     const int64_t term = origin_.k + blocks.first_term;
-    if (const auto read = plane.lanes == 1 ? nullptr : isa_.weights->plane_reader(plane.type)) {
+    if (plane.lanes == kPanelColumns) {
+        const auto read = isa_.weights->plane_reader(plane.type);
         const int64_t block = plane.blocks == 1 ? 0 : term / plane.term_block;
         const int64_t block_bytes = int64_t{kPanelColumns} * size_of(plane.type),
                       panel_bytes = plane.blocks * block_bytes;
@@ -178,15 +184,22 @@ void WeightSource::read_plane(const Item& item, const PanelGroup& group, Blocks 
                      (block + 1) * plane.term_block - term, plane.term_block, factor,
                      layout_->scales_lack_nan, role == kScaleFactors || role == kOffsetFactors, &to});
     }
+    // Several columns share each number. Divisions are slow, so the loops step from one number to the next.
+    const int64_t lines = ceil_div(layout_->n, plane.column_block), first_block = term / plane.term_block;
     for (int p = 0; p < group.count; ++p) {
         const int64_t first = origin_.n + group.first_column(p);
-        for (int64_t j = 0, run = 0; j < kPanelColumns; j += run) {
-            const int64_t column = std::min(first + j, layout_->n - 1);
-            run = std::min(kPanelColumns - j, plane.column_block - column % plane.column_block);
+        int64_t line = first / plane.column_block, columns_left = (line + 1) * plane.column_block - first;
+        for (int64_t j = 0; j < kPanelColumns; j += columns_left, columns_left = plane.column_block, ++line) {
+            // The padding past the last column takes the last number.
+            if (line + 1 >= lines) columns_left = kPanelColumns;
+            int64_t at = plane.index_of_block(std::min(line, lines - 1), first_block),
+                    terms_left = (first_block + 1) * plane.term_block - term;
             for (int block = 0; block < blocks.count; ++block) {
-                const double value =
-                    plane_value(*layout_, matrix, role, column, term + int64_t{block} * blocks.terms);
-                std::fill_n(to[block] + p * kPanelColumns + j, run, static_cast<float>(value * factor));
+                std::fill_n(to[block] + p * kPanelColumns + j, std::min(columns_left, kPanelColumns - j),
+                            static_cast<float>(load_real(matrix + plane.start, plane.type, at) * factor));
+                if ((terms_left -= blocks.terms) > 0) continue;
+                terms_left = plane.term_block;
+                ++at;
             }
         }
     }
@@ -222,7 +235,7 @@ void WeightSource::read_call_scales(const Item& item, const PanelGroup& group, B
             }
         }
     }
-    if (multiplies) scale_all(to, blocks.count, factors);
+    if (multiplies) scale_all(to, blocks.count, group.count * kPanelColumns, factors);
 }
 
 }  // namespace bmm::cpu

@@ -34,12 +34,17 @@ int64_t gathered_bytes(const Problem& problem, int64_t rows) {
                                         int64_t{sizeof(float)});
 }
 
+const WeightTileSet& widest_that_pays(const WeightTileSet& set, const WeightFacts& facts) {
+    const WeightTileSet* const wide = set.for_long_blocks;
+    return wide != nullptr && facts.block_terms == kStripTerms && wide->reads(facts.codes) ? *wide : set;
+}
+
 }  // namespace
 
 WeightPlan::WeightPlan(const Problem& product, const Variant& variant, const WeightTileSet& tiles)
     : problem(product),
-      set(tiles),
       facts(product),
+      set(widest_that_pays(tiles, facts)),
       extra_rows(WeightRows::extra_rows(product, tiles)),
       source_bytes(WeightSource::buffer_bytes(product, *variant.host)) {
     const auto codes = static_cast<int>(facts.codes);
@@ -52,7 +57,9 @@ WeightPlan::WeightPlan(const Problem& product, const Variant& variant, const Wei
     const int64_t room = kMostPreparedBytes / WeightRows::strip_count(problem);
     const int64_t row_bytes = WeightRows::strip_bytes(set, 1) - WeightRows::strip_bytes(set, 0);
     const int64_t fitting = (room - WeightRows::strip_bytes(set, extra_rows)) / row_bytes;
-    holds_all_strips = fitting > 0;
+    // With fewer rows at a time, reading the weights again would cost more than preparing A again.
+    constexpr int64_t kLeastRows = 32;
+    holds_all_strips = fitting >= std::min(problem.m, kLeastRows);
     most_rows = holds_all_strips ? std::min(fitting, kMostRows) : kMostRows;
 }
 

@@ -22,8 +22,8 @@ struct WeightPlan {
     int64_t scratch_bytes(int64_t rows) const;
 
     const Problem& problem;
-    const WeightTileSet& set;
     WeightFacts facts;
+    const WeightTileSet& set;
     bool scales_each_weight;  // since no tile can: the strip is widened, and then scaled
     bool is_affine;
     const WeightTiles* reading;

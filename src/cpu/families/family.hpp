@@ -50,6 +50,9 @@ struct Family {
 extern const Family kGenericFamily, kDirectFamily, kFoldedFamily, kPackedFamily, kStreamFamily, kDotFamily,
     kScaledFamily, kGroupsFamily, kWeightsFamily, kBytesFamily;
 
+// The packed family in f32, which takes block scales from any term on.
+void run_with_scales_packed(const Problem& problem, const Variant& variant, const Launch& launch);
+
 constexpr Features kCpuEpilogue = feature::kEpilogue | feature::scales_of(kRealFloatingTypes);
 
 // What packing and the epilogue do for any family that uses them.

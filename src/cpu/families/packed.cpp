@@ -1,5 +1,6 @@
 // The packed family packs B into panels, which pays when many rows meet it. It takes every type and layout.
 #include "cpu/driver/blocking.hpp"
+#include "cpu/table.hpp"
 
 namespace bmm::cpu {
 namespace {
@@ -38,6 +39,15 @@ Blocking plan_packed(const Problem& problem, const Variant& variant, int64_t pie
 }
 
 }  // namespace
+
+void run_with_scales_packed(const Problem& problem, const Variant& variant, const Launch& launch) {
+    for (const Kernel& listed : variant.table->kernels()) {
+        const CpuKernel& kernel = CpuKernel::of(listed);
+        if (kernel.family == &kPackedFamily && kernel.variant.sum_type == BMM_F32 &&
+            !kernel.variant.tiles->is_grouped())
+            return kPackedFamily.run(problem, kernel.variant, {launch.pool, 1, launch.origin});
+    }
+}
 
 constinit const Family kPackedFamily{features, no_refusal, estimate_planned<split, plan_packed>,
                                      run_planned<plan_packed>};

@@ -152,7 +152,7 @@ Estimate estimate(const Problem& problem, const Variant& variant) {
 
 void run(const Problem& problem, const Variant& variant, const Launch& launch) {
     // Only a product that is ragged in k can start inside a block.
-    if (launch.origin.k % problem.block_b[0] != 0) return kGenericFamily.run(problem, variant, launch);
+    if (launch.origin.k % problem.block_b[0] != 0) return run_with_scales_packed(problem, variant, launch);
     const Scaled scaled(problem, variant, launch.origin);
     const double seconds = least_seconds(problem, variant);
     const Partition columns = scaled.cut_columns(launch.pool.threads_for(seconds));

@@ -119,12 +119,12 @@ Estimate estimate(const Problem& problem, const Variant& variant) {
 // threads that share panels each read them, so only many rows are cut.
 class Tasks {
 public:
-    Tasks(const WeightPlan& plan, int64_t threads) {
+    Tasks(const WeightPlan& plan, int64_t most_rows, int64_t threads) {
         constexpr int64_t kLeastSharedRows = 96;
         const Problem& problem = plan.problem;
-        const int64_t items = problem.batch_count(),
-                      unit = std::min<int64_t>(plan.set.ready.most_rows, plan.most_rows);
-        int64_t parts = ceil_div(problem.m, std::max<int64_t>(1, plan.most_rows - 2 * (unit - 1)));
+        const int64_t items = problem.batch_count(), unit = plan.set.ready.most_rows;
+        // Cutting at whole bands can add nearly two to a part.
+        int64_t parts = problem.m <= most_rows ? 1 : ceil_div(problem.m, most_rows - 2 * unit);
         if (!divides_well(items * parts, threads) && problem.m >= kLeastSharedRows * threads)
             parts = round_up(parts, threads);
         rows_ = {problem.m, problem.m / parts >= unit ? unit : 1, parts};
@@ -147,11 +147,12 @@ private:
 };
 
 void run(const Problem& problem, const Variant& variant, const Launch& launch) {
-    // Only spans that follow A's scales, and groups that are ragged in k, can start inside a block.
-    const int64_t unit = problem.is_packed()                 ? kTermsInRun
-                         : problem.scale_b_changes_along_k() ? kStripTerms
-                                                             : 1;
-    if (launch.origin.k % unit != 0) return kGenericFamily.run(problem, variant, launch);
+    // Only spans that follow A's scales, and groups that are ragged in k, can start inside a step or a block.
+    if (problem.is_packed() && launch.origin.k % kTermsInRun != 0)
+        return kGenericFamily.run(problem, variant, launch);
+    if (!problem.is_packed() && problem.scale_b_changes_along_k() &&
+        launch.origin.k % WeightFacts(problem).block_terms != 0)
+        return run_with_scales_packed(problem, variant, launch);
 
     // Ordinary multiply-adds give the bf16 dot's bits, wherever that neither flushes nor ignores the rounding
     // mode.
@@ -168,7 +169,7 @@ void run(const Problem& problem, const Variant& variant, const Launch& launch) {
     const double seconds = std::max(cycles_of(problem, plan, variant) * kSecondsPerCycle,
                                     product_count(problem) * static_cast<double>(problem.k * problem.n) *
                                         bits_of(plan.facts.codes) / 8 * kSecondsPerByte);
-    const Tasks tasks(careful, launch.pool.threads_for(seconds));
+    const Tasks tasks(plan, std::min(plan.most_rows, careful.most_rows), launch.pool.threads_for(seconds));
     const auto run_tasks = [&](const WeightPlan& with, int64_t first, int64_t end) {
         with_scratch(with.scratch_bytes(tasks.most_rows()), [&](char* scratch) {
             WeightSweep sweep(with, variant, launch.origin, tasks.most_rows(), scratch);

@@ -94,7 +94,8 @@ struct WeightTileSet {
     WeightTiles ready;
     WeightKernel ready_without_fetching;  // with the most rows
     WeightTiles reading[kCodesCount], affine[kCodesCount];
-    void (*round)(const Rounding&);  // null for floating-point sets
+    void (*round)(const Rounding&);        // null for floating-point sets
+    const WeightTileSet* for_long_blocks;  // the same arithmetic in a wider tile, or null
 
     BMM_INLINE bool reads(Codes codes) const { return reading[static_cast<int>(codes)].most_rows > 0; }
 };
@@ -113,7 +114,7 @@ struct PlaneRun {
 
 struct WeightKernels {
     const WeightTileSet* const* sets;  // the quickest first; ends with null
-    // Null for a type that has no vector code.
+    // For any real type.
     void (*(*plane_reader)(bmm_dtype))(const PlaneRun&);
     // Turns widened codes of some terms of a panel into `(code - zero) * scale`, with a number for each
     // column.

@@ -41,6 +41,7 @@ public:
                 a = opaque(a + Reader::kCells * kCellBytes);
                 codes = opaque(codes + kStepBytes);
             } while (codes != end);
+            tile.end_loop();
             if constexpr (kSumsIntegers) {
                 // An exact sum has one block in a strip.
                 if (run.scales == nullptr) [[unlikely]]
@@ -114,7 +115,7 @@ private:
         // Without the barriers on sums, the compiler reorders integer additions and runs out of registers.
         const auto add = [&](int i, Words broadcast, Words cells) __attribute__((always_inline)) {
             Sum sum = Arithmetic::step(broadcast, cells, sums_[i]);
-            if constexpr (kSumsIntegers) keep_in_register(sum);
+            if constexpr (kSumsIntegers && Reader::kCells > 1) keep_in_register(sum);
             sums_[i] = sum;
         };
         if constexpr (kRows == 1) {
@@ -132,6 +133,15 @@ private:
                 keep_in_register(broadcast);
                 BMM_UNROLL for (int v = 0; v < kVectors; ++v) add(row * kVectors + v, broadcast, held[v]);
             }
+        }
+    }
+
+    // With several later uses of a sum in sight, g++ copies it twice in every step.
+    BMM_INLINE void end_loop() {
+        BMM_UNROLL for (int i = 0; i < kCount; ++i) {
+            Sum sum = sums_[i];
+            keep_in_register(sum);
+            sums_[i] = sum;
         }
     }
 

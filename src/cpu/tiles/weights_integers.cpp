@@ -52,6 +52,26 @@ consteval WeightTileSet byte_set(Extension extension, const char* suffix, double
     return set;
 }
 
+#ifdef BMM_MIXED_BYTE_DOT
+// Where totals are seldom touched, their registers are better spent on sums.
+struct WideBytes : WholeLanes<MixedByteDot, 1> {
+    static constexpr int kPanels = kMostPanels;
+};
+
+constinit const WeightTileSet kWideByteWeights = []() consteval {
+    WeightTileSet set = weight_tile_set<WideBytes>(WeightArithmetic::kBytes, Extension::kVnni, "", 0.5);
+    tiles_for(set.reading, Codes::kByte) = set.ready;
+    set.round = Rounder<WholeLanes<MixedByteDot, 1>>::run;
+    return set;
+}();
+
+consteval WeightTileSet mixed_byte_set() {
+    WeightTileSet set = byte_set<MixedByteDot, false>(Extension::kVnni, ExtendedIntegerDot::kSuffix, 0.5);
+    set.for_long_blocks = &kWideByteWeights;
+    return set;
+}
+#endif
+
 #ifdef BMM_SMALL_BYTE_DOT
 // Whole bytes would saturate this instruction, but 32 terms of 4-bit codes add up within 16 bits.
 struct HalfLanes {
@@ -59,7 +79,9 @@ struct HalfLanes {
     static constexpr int kTermBytes = 1, kPanels = kIntegerPanels;
     static constexpr uint32_t kFlip = 0;
     static constexpr bool kSumsHalves = true;
-    static BMM_INLINE Sum step(Words a, Words cells, Sum sums) { return sums + (Sum)SmallByteDot::step(a, cells, Words{}); }
+    static BMM_INLINE Sum step(Words a, Words cells, Sum sums) {
+        return sums + (Sum)SmallByteDot::step(a, cells, Words{});
+    }
     static BMM_INLINE Words widened(Sum sums) { return SmallByteDot::widened((Words)sums); }
 };
 
@@ -85,8 +107,7 @@ constinit const WeightTileSet kByteWeights = small_byte_set();
 #ifdef BMM_MIXED_BYTE_DOT
 constinit const WeightTileSet kExtendedShortWeights =
     short_set<ExtendedIntegerDot>(ExtendedIntegerDot::kExtension, ExtendedIntegerDot::kSuffix, 0.5);
-constinit const WeightTileSet kExtendedByteWeights =
-    byte_set<MixedByteDot, false>(ExtendedIntegerDot::kExtension, ExtendedIntegerDot::kSuffix, 0.5);
+constinit const WeightTileSet kExtendedByteWeights = mixed_byte_set();
 #endif
 
 }  // namespace bmm::cpu::BMM_ISA
