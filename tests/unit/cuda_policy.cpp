@@ -64,6 +64,8 @@ struct AbsentGpu final : Device, Queue {
     void upload(const View& /*destination*/, const void* /*host*/) override {}
     void download(const View& /*source*/, void* /*host*/) override {}
     void run(const Elementwise& /*operation*/) override {}
+    void pack(Packing& /*packing*/) override {}
+    void unpack(const Unpacking& /*unpacking*/) override {}
     const char* prepare(Launcher& /*launcher*/, const Problem& /*problem*/) override { return nullptr; }
 
     DeviceProperties card;
