@@ -65,6 +65,16 @@ TEST_CASE("packed weights multiply across spans of k and panels of n") {
     });
 }
 
+TEST_CASE("packed weights multiply sums so long that few rows of A can be prepared at once") {
+    const Device* const cpu = cpu_under_test();
+    if (cpu == nullptr) return;
+    Case reduced{.m = 9, .n = 3, .k = 2, .batch = {4000}, .c = {.shared = 1}, .data = Data::kExact};
+    reduced.types.a = BMM_BF16;
+    check(*cpu, with_weights(reduced, dense(BMM_BF16)));
+    for (const int64_t k : {20'000, 40'000})
+        check(*cpu, with_weights({.m = 45, .n = 2, .k = k, .data = Data::kExact}, dense(BMM_F32)));
+}
+
 TEST_CASE("packed weights take every option, layout and kind of batch") {
     for_each_variant([](const Device& device, Random& random) {
         for (const Feature& feature : features()) {

@@ -48,6 +48,12 @@ void check_common_choices(const Chooser& choice) {
     CHECK(choice(view({4000}), view({4000, 4000}), view({4000})) == "stream");
     CHECK(choice(view({4000}), view({4000, 4000}, {}, BMM_I8), view({4000})) == "stream");
     CHECK(choice(view({4000, 4000}, {}, BMM_BF16), view({4000, 2}), view({4000, 2})) == "dot");
+    const auto of_bytes = [&](int64_t rows) {
+        return choice(view({rows, 4000}, {}, BMM_I8), view({4000, 4000}, {1, 4000}, BMM_I8),
+                      view({rows, 4000}, {}, BMM_I32));
+    };
+    CHECK(of_bytes(1) == "dot");
+    CHECK(of_bytes(8) == "bytes");
 }
 
 TEST_CASE("with AVX2, each kind of product gets the family that is meant for it") {
