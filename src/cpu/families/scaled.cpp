@@ -9,15 +9,14 @@
 #include "cpu/driver/epilogue.hpp"
 #include "cpu/driver/packing.hpp"
 #include "cpu/driver/partition.hpp"
+#include "cpu/tiles/weight_contract.hpp"
 
 namespace bmm::cpu {
 namespace {
 
 constexpr int64_t kMostRows = 16, kLeastBlock = 16, kMostPackedFloats = 1 << 20;
-// The columns at a time: enough for long rows in the outer form, and few enough to keep every block's sums in
-// the dot form, which runs through them in the order of memory.
-constexpr int64_t kOuterColumns = 4096, kDotColumns = 32, kColumnUnit = 16;
-constexpr int64_t kDotBlocks = 32, kOuterTerms = 8;
+// The outer form takes enough columns at a time for long rows.
+constexpr int64_t kOuterColumns = 4096, kColumnUnit = 16, kOuterTerms = 8;
 
 class Scaled {
 public:
@@ -29,10 +28,10 @@ public:
           packer_(problem, variant, tiles_, origin),
           epilogue_(problem, variant, origin),
           is_dot_(tiles_.form == Form::kDot),
-          block_(problem.block_b[0]),
-          blocks_at_once_(is_dot_ ? kDotBlocks : 1) {}
+          block_(problem.block_b[0]) {}
 
     Partition cut_columns(int64_t threads) const {
+        constexpr int64_t kDotColumns = 256;
         const int64_t least =
             Partition::by_size(problem_.n, kColumnUnit, is_dot_ ? kDotColumns : kOuterColumns).count();
         return {problem_.n, kColumnUnit, problem_.batch_count() < threads ? round_up(least, threads) : least};
@@ -41,43 +40,76 @@ public:
     void run(const Partition& columns, int64_t first, int64_t end) const {
         const int64_t a_bytes = round_up(packer_.a_bytes(problem_.m, problem_.k), kCacheLine);
         const int64_t sums_bytes = problem_.m * columns.largest() * int64_t{sizeof(float)};
-        with_scratch(a_bytes + (1 + blocks_at_once_) * sums_bytes, [&](char* scratch) {
+        with_scratch(a_bytes + 2 * sums_bytes, [&](char* scratch) {
             TileRun run{};
             for (int64_t task = first; task < end; ++task) {
                 const Item item = item_at(problem_, task / columns.count());
                 if (task == first || task % columns.count() == 0)
                     packer_.pack_a(run, item, {0, problem_.m}, {0, problem_.k}, scratch);
-                run_columns(run, item, columns[task % columns.count()],
-                            reinterpret_cast<float*>(scratch + a_bytes));
+                const Range some = columns[task % columns.count()];
+                auto* const sums = reinterpret_cast<float*>(scratch + a_bytes);
+                is_dot_ ? run_dots(run, item, some, sums) : run_outer(run, item, some, sums);
             }
         });
     }
 
 private:
-    void run_columns(TileRun run, const Item& item, Range columns, float* sums) const {
-        const int64_t outputs = problem_.m * columns.size, blocks = problem_.k / block_;
+    void run_dots(TileRun run, const Item& item, Range all_columns, float* sums) const {
+        alignas(kCacheLine) float scales[kScaledDotColumns * kScaledDotBlocks];
+        const int64_t blocks = problem_.k / block_;
+        for (int64_t first = all_columns.first; first < all_columns.end(); first += kScaledDotColumns) {
+            const Range columns{first, std::min<int64_t>(kScaledDotColumns, all_columns.end() - first)};
+            std::fill_n(sums, problem_.m * columns.size, 0.0F);
+            for (int64_t block = 0; block < blocks; block += kScaledDotBlocks) {
+                const Range some{block, std::min<int64_t>(kScaledDotBlocks, blocks - block)};
+                gather_scales(item, columns, some, scales);
+                packer_.point_at_b(run, item, columns.first, block * block_);
+                isa_.weights->add_scaled_dots(
+                    problem_.b().type,
+                    {reinterpret_cast<const float*>(run.a) + block * block_, run.b, problem_.k, run.b_column,
+                     problem_.m, columns.size, some.size, block_, scales, sums});
+            }
+            epilogue_.apply(item, {0, problem_.m}, columns, sums, columns.size * int64_t{sizeof(float)});
+        }
+    }
+
+    void gather_scales(const Item& item, Range columns, Range blocks, float* to) const {
+        const ScaleGrid grid(problem_, kScaleB);
+        const bmm_dtype type = problem_.operand[kScaleB].type;
+        // Columns that share their scales are copied together, with a stride of 0.
+        for (int64_t j = 0, count = 0; j < columns.size; j += count) {
+            const int64_t column = origin_.n + columns.first + j;
+            count = grid.line_block == 1
+                        ? columns.size
+                        : std::min(columns.size - j, grid.line_block - column % grid.line_block);
+            copy_block(
+                isa_,
+                {advance(item.data[kScaleB], type, grid.offset(column, origin_.k + blocks.first * block_)),
+                 grid.line_block == 1 ? grid.line_stride : 0, grid.term_stride, type, false},
+                {to + j * kScaledDotBlocks, kScaledDotBlocks, 1, BMM_F32, false}, count, blocks.size);
+        }
+        std::fill(to + columns.size * kScaledDotBlocks, to + round_up(columns.size, 4) * kScaledDotBlocks,
+                  0.0F);
+    }
+
+    void run_outer(TileRun run, const Item& item, Range columns, float* sums) const {
+        const int64_t outputs = problem_.m * columns.size;
         float* const partial = sums + outputs;
         const char* const a = run.a;
         Cover cover;
         cover.plan(tiles_, problem_.m, columns.size, 0);
         run.c_row = columns.size * int64_t{sizeof(float)};
-        const auto point_at = [&](int64_t term) {
-            packer_.point_at_b(run, item, columns.first, term);
-            run.a = a + term * run.a_depth;
-            run.c = reinterpret_cast<char*>(partial);
-        };
         std::fill_n(sums, outputs, 0.0F);
-        for (int64_t block = 0; block < blocks; block += blocks_at_once_) {
-            const int64_t count = std::min(blocks_at_once_, blocks - block),
-                          terms = is_dot_ ? block_ : kOuterTerms;
-            for (int64_t term = 0; term < block_; term += terms) {
-                point_at(block * block_ + term);
-                run.depth = std::min(terms, block_ - term);
+        for (int64_t block = 0; block < problem_.k / block_; ++block) {
+            for (int64_t term = 0; term < block_; term += kOuterTerms) {
+                packer_.point_at_b(run, item, columns.first, block * block_ + term);
+                run.a = a + (block * block_ + term) * run.a_depth;
+                run.c = reinterpret_cast<char*>(partial);
+                run.depth = std::min(kOuterTerms, block_ - term);
                 run.update = {.beta = 1, .adds = term > 0};
-                cover.run(run, {count, block_ * run.a_depth, block_ * run.b_depth, problem_.m * run.c_row});
+                cover.run(run, {1, 0, 0, 0});
             }
-            for (int64_t i = 0; i < count; ++i)
-                add_scaled(item, block + i, columns, partial + i * outputs, sums);
+            add_scaled(item, block, columns, partial, sums);
         }
         epilogue_.apply(item, {0, problem_.m}, columns, sums, run.c_row);
     }
@@ -113,7 +145,7 @@ private:
     Packer packer_;
     Epilogue epilogue_;
     bool is_dot_;
-    int64_t block_, blocks_at_once_;
+    int64_t block_;
 };
 
 bool flips(const Problem& problem) {
@@ -133,19 +165,28 @@ const char* refusal(const Problem& problem, const Variant& variant) {
     const TileSet* const tiles = variant.reading[problem.b().type];
     if (tiles == nullptr || !reads_b_in_place(problem, *tiles) || problem.n < tiles->least_columns())
         return "it cannot read the larger operand in place";
-    return depth_refusal(problem, *tiles);
+    return tiles->form == Form::kDot && problem.block_b[0] % tiles->lanes != 0
+               ? "it needs blocks of whole vectors"
+               : nullptr;
 }
 
 Estimate estimate(const Problem& problem, const Variant& variant) {
     const TileSet& tiles = *variant.reading[problem.b().type];
-    const int64_t depth = tiles.form == Form::kDot ? problem.block_b[0] : kOuterTerms;
-    Cover cover;
-    cover.plan(tiles, problem.m, problem.n, 0);
-    // The dot form gathers its scales, and scales in short runs.
-    const double to_scale = tiles.form == Form::kDot ? 4 : 1;
-    const double scaling =
-        to_scale * static_cast<double>(problem.m * problem.n) / static_cast<double>(problem.block_b[0]);
-    const double per_term = tile_cycles(tiles, cover, depth) / static_cast<double>(depth) + scaling;
+    const double blocks_per_term = 1 / static_cast<double>(problem.block_b[0]),
+                 outputs = static_cast<double>(problem.m * problem.n);
+    double per_term = 0;
+    if (tiles.form == Form::kDot) {
+        // Each band of up to three rows widens B again.
+        constexpr double kToWiden = 0.75, kToWidenFp8 = 1.75, kToEndOutput = 4;
+        const double widening = (is_fp8(problem.b().type) ? kToWidenFp8 : kToWiden) *
+                                static_cast<double>(ceil_div(problem.m, 3) * problem.n);
+        per_term = (widening + outputs / kMultiplyAddsPerCycle) / tiles.lanes +
+                   outputs * (blocks_per_term + kToEndOutput / static_cast<double>(problem.k));
+    } else {
+        Cover cover;
+        cover.plan(tiles, problem.m, problem.n, 0);
+        per_term = tile_cycles(tiles, cover, kOuterTerms) / kOuterTerms + outputs * blocks_per_term;
+    }
     return {(kPlanningCycles + product_count(problem) * static_cast<double>(problem.k) * per_term) *
             kSecondsPerCycle};
 }

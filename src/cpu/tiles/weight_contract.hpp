@@ -112,6 +112,17 @@ struct PlaneRun {
     BlockNumbers* to;
 };
 
+// Unpacked weights with adjacent terms, in blocks of whole vectors. Their scaled sums are added to `sums`.
+constexpr int kScaledDotBlocks = 128, kScaledDotColumns = 32;
+struct ScaledDots {
+    const float* a;
+    const char* b;
+    int64_t a_row, b_column;  // in terms, and in bytes
+    int64_t rows, columns, blocks, block_terms;
+    const float* scales;  // [kScaledDotColumns][kScaledDotBlocks], set for a multiple of four columns
+    float* sums;          // [rows][columns]
+};
+
 struct WeightKernels {
     const WeightTileSet* const* sets;  // the quickest first; ends with null
     // For any real type.
@@ -123,6 +134,7 @@ struct WeightKernels {
     // they are columns, and `to_row` is the stride of a panel. `flip` is added to each byte.
     void (*panels_from_terms)(const BlockMove&, uint8_t flip),
         (*panels_from_columns)(const BlockMove&, uint8_t flip);
+    void (*add_scaled_dots)(bmm_dtype type_of_b, const ScaledDots&);
 };
 
 }  // namespace bmm::cpu

@@ -152,7 +152,7 @@ constexpr const WeightTileSet* kSets[] = {
 
 }  // namespace
 
-constinit const WeightKernels kWeightKernels{kSets, plane_reader, scale_terms, panels_from_terms,
-                                             panels_from_columns};
+constinit const WeightKernels kWeightKernels{
+    kSets, plane_reader, scale_terms, panels_from_terms, panels_from_columns, add_scaled_dots};
 
 }  // namespace bmm::cpu::BMM_ISA

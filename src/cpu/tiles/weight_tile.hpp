@@ -278,5 +278,6 @@ consteval WeightTiles& tiles_for(WeightTiles (&all)[kCodesCount], Codes codes) {
 extern const WeightTileSet kFloatWeights, kBFloatWeights, kShortWeights, kExtendedShortWeights, kByteWeights,
     kExtendedByteWeights;
 extern const WeightKernels kWeightKernels;
+void add_scaled_dots(bmm_dtype type, const ScaledDots& job);
 
 }  // namespace bmm::cpu::BMM_ISA
