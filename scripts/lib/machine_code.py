@@ -101,12 +101,12 @@ LOOP_BUDGETS = [
 WEIGHT_BUDGETS = {
     ("Half", "u4", 8): 2.1,
     ("Half", "u4", 16): 2.5,
-    ("Half", "fp4", 8): 2.35,
-    ("Half", "fp4", 16): 2.75,
+    ("Half", "fp4", 8): 2.3,
+    ("Half", "fp4", 16): 2.7,
     ("BFloat16", "u4", 8): 2.1,
     ("BFloat16", "u4", 16): 2.5,
-    ("BFloat16", "fp4", 8): 2.6,
-    ("BFloat16", "fp4", 16): 3.0,
+    ("BFloat16", "fp4", 8): 2.55,
+    ("BFloat16", "fp4", 16): 2.95,
 }
 WEIGHTS_IN_STEP = 128  # for each lane
 
@@ -155,7 +155,7 @@ def instructions_per_weight(kernel: Kernel) -> dict[tuple[str, int], float]:
         pairs, rows = WEIGHTS_IN_STEP // 2, count["HMMA"] // 2
         if count["HADD2"] + count["HFMA2"] == pairs and count["LOP3"] >= pairs:
             costs["u4", rows] = len(stretch) / WEIGHTS_IN_STEP
-        elif count["PRMT"] >= WEIGHTS_IN_STEP:
+        elif count["PRMT"] > pairs and count["HMMA"] > 0:
             costs["fp4", rows] = len(stretch) / WEIGHTS_IN_STEP
     return costs
 

@@ -24,6 +24,7 @@ public:
         const int mn = thread_index() % kExtent, first_slice = thread_index() / kExtent;
         if (first_slice >= slices) return;
         if (!scale.present()) {
+#pragma unroll 1
             for (int slice = first_slice; slice < slices; slice += kThreads / kExtent)
                 scales_[slot(slice, mn)] = 1;
             return;

@@ -88,11 +88,12 @@ BMM_DEVICE Sum times(Sum value, ScalePair scale) {
     return scaled(scaled(value, scale.first), scale.second);
 }
 
-// Adds the terms that `add_terms` gives to a sum, times a scale if T can have one.
-template <class T, class AddTerms>
-BMM_DEVICE SumOf<T> add_scaled(SumOf<T> sum, ScalePair scale, AddTerms add_terms) {
+// Adds the terms that `add_terms` gives to a sum, times what `scale` gives if there are scales.
+template <class T, class Scale, class AddTerms>
+BMM_DEVICE SumOf<T> add_scaled(SumOf<T> sum, bool has_scales, Scale scale, AddTerms add_terms) {
     if constexpr (kTakesBlockScales<T>) {
-        return scale.add(add_terms(0.0F), sum);
+        const float terms = add_terms(0.0F);
+        return has_scales ? scale().add(terms, sum) : terms + sum;
     } else {
         return add_terms(sum);
     }
@@ -135,8 +136,8 @@ public:
             const auto a = step.run(index);
 #pragma unroll
             for (int j = 0; j < kEach; ++j) {
-                const ScalePair scale = has_scales ? step.scale(index * kRun, column() + j) : ScalePair{};
-                sums_[j] = add_scaled<T>(sums_[j], scale, [&](Sum sum) {
+                const auto scale = [&] { return step.scale(index * kRun, column() + j); };
+                sums_[j] = add_scaled<T>(sums_[j], has_scales, scale, [&](Sum sum) {
 #pragma unroll
                     for (int i = 0; i < kRun; ++i)
                         sum = multiply_add(a[i], element_of<Stored>(chunks_[j][turn], i), sum);
@@ -236,8 +237,8 @@ public:
                 a[part] = step.run((first_k() + first) / kPart + part);
 #pragma unroll
             for (int j = 0; j < kRun; ++j) {
-                const ScalePair scale = has_scales ? step.scale(first_k(), lane() * kRun + j) : ScalePair{};
-                sums_[j] = add_scaled<T>(sums_[j], scale, [&](Sum sum) {
+                const auto scale = [&] { return step.scale(first_k(), lane() * kRun + j); };
+                sums_[j] = add_scaled<T>(sums_[j], has_scales, scale, [&](Sum sum) {
 #pragma unroll
                     for (int i = 0; i < kTogether; ++i)
                         sum = multiply_add(a[i / kPart][i % kPart], element_of<Stored>(chunks_[first + i], j),

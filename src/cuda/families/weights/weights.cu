@@ -259,9 +259,10 @@ struct WeightsKernel final : Implementation {
         const double on_lanes = kRows * kLanesPerClock / (kToWidenAndLoad + kForEachBand * bands * kParts),
                      on_tensor_cores = machine_of(device).mma_sync_share *
                                        peak_rate(Unit::kTensorF16, device) * kRows / (8 * bands * kParts);
+        // Each run's sums are scaled before the next is widened, so the two hardly overlap.
+        const double rate = 1 / (1 / on_lanes + 1 / on_tensor_cores);
         const int stages = problem.packed.layout->codes == Codes::kByte ? 2 : 4;
-        TileModel model{kTile,          kThreads, kSharedBytes,
-                        kBlocks<kRows>, stages,   std::min(on_lanes, on_tensor_cores)};
+        TileModel model{kTile, kThreads, kSharedBytes, kBlocks<kRows>, stages, rate};
         model.clocks_per_step = kLoadLatencyClocks / 2;  // for A and the scales, from L2
         constexpr double kClocksPerUsedOutput = 0.25;
         model.clocks_per_output =
