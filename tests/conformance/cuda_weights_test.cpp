@@ -35,4 +35,17 @@ TEST_CASE("a product with packed weights can be captured, directly and through a
     }
 }
 
+TEST_CASE("widened weights put no allocation in the graph of an ordinary call") {
+    const Environment preferred("BMM_KERNEL", "weights_widened");
+    const Device device = open_gpu();
+    const Stream stream = device.new_stream();
+    const Product product(device, {.types = {BMM_BF16, BMM_I8, BMM_BF16}, .m = 40, .n = 32, .k = 64});
+    const Graph graph(stream.get(), [&] { CHECK_OK(product.call(stream.get())); });
+    CHECK(graph.can_be_copied());
+    graph.replay_and_check(product);
+    product.upload();
+    check(product);
+    CHECK_EQ(std::string(bmm_last_kernel()), "weights_widened");
+}
+
 }  // namespace conformance

@@ -22,12 +22,15 @@ void for_each_scaled_product(Test test) {
                 !kernel.starts_with("wgmma_e4m3_1") && !kernel.starts_with("narrow_fp8"))
                 continue;
             const bmm_dtype type = contains(kernel, "_i8_") ? BMM_I8 : BMM_F8E4M3;
-            for (const int64_t columns : {1, 128}) {
+            // gemv takes rows that are not aligned an element at a time.
+            for (const auto& [columns, padding] :
+                 {std::pair{1, Padding::kNone}, {128, Padding::kNone}, {1, Padding::kOdd}}) {
+                if (padding == Padding::kOdd && !is_vector) continue;
                 Product product(device, {.types = {type, type, BMM_F32},
                                          .m = is_vector ? 1 : 16,
                                          .n = contains(kernel, "x256x") ? 256 : 32,
                                          .k = 256,
-                                         .b = {.transposed = !contains(kernel, "axpy")},
+                                         .b = {.transposed = !contains(kernel, "axpy"), .padding = padding},
                                          .scale_a = {BMM_F32, kEverything, 1, 128},
                                          .scale_b = {BMM_F32, kEverything, 128, columns},
                                          .kernel = kernel});

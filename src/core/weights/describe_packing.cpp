@@ -134,6 +134,12 @@ private:
         const Plane& scales = layout_.plane[kScalePlane];
         if (call_.zero != nullptr) return false;
         if (!scales.present()) return true;
+        // The tiles for packed codes serve short blocks of i8 better, unless A has 8 bits and blocks of 128
+        // too.
+        const bool has_short_blocks =
+            scales.blocks > 1 &&
+            (scales.term_block == 16 || scales.term_block == 32 || scales.term_block == 64);
+        if (data_.type == BMM_I8 && has_short_blocks && scales.type != BMM_F64) return false;
         const double shared_bytes = static_cast<double>(scales.column_block) *
                                     static_cast<double>(scales.term_block) * size_of(data_.type);
         return data_.type != BMM_U8 && scales.type != BMM_F64 &&
@@ -262,7 +268,8 @@ View view_of_packed(const Packing& packing) {
 uint64_t hash_of(const WeightLayout& layout) {
     Hasher hasher;
     hasher.add(layout.k, layout.n, layout.codes, layout.cell_bytes, layout.in_rows, layout.is_biased,
-               layout.has_wide_zeros, layout.scales_lack_nan, bits_as<uint32_t>(layout.zero), layout.counts_as);
+               layout.has_wide_zeros, layout.scales_lack_nan, bits_as<uint32_t>(layout.zero),
+               layout.counts_as);
     for (const Plane& plane : layout.plane) hasher.add(plane.type, plane.column_block, plane.term_block);
     return hasher.value() | 1;
 }

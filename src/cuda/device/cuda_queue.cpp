@@ -6,6 +6,7 @@
 
 #include "core/support/fail.hpp"
 #include "cuda/device/launch_record.hpp"
+#include "cuda/families/weights/widened.hpp"
 #include "cuda/support/support.hpp"
 #include "cuda/support/weight_packing.hpp"
 
@@ -221,17 +222,25 @@ const char* CudaQueue::launch(const Launcher& launcher, const Problem& problem) 
     if (launcher.pieces > 1 && launcher.keeper != Keeper::kPlan &&
         should_not_split(kernel, problem, launcher.pieces))
         return kernel.implementation->launch(problem, 1, *this);
+    if (const auto bytes = static_cast<size_t>(widened_panel_bytes(kernel, problem));
+        bytes > 0 && launcher.keeper != Keeper::kPlan && would_allocate_in_graph(bytes))
+        return "under capture it needs a plan or a workspace";
     return launcher.launch(problem, *this);
 }
 
 // Under capture, scratch that is not lent becomes allocation nodes, and a graph with those can be neither
-// cloned nor instantiated twice. That is worth some time, but not any amount.
+// cloned nor instantiated twice.
+bool CudaQueue::would_allocate_in_graph(size_t scratch_bytes) {
+    if (const std::lock_guard lock(workspace_mutex_); scratch_bytes <= workspace_bytes_) return false;
+    return is_capturing();
+}
+
+// Avoiding that is worth some time, but not any amount.
 bool CudaQueue::should_not_split(const Kernel& kernel, const Problem& problem, int32_t pieces) {
     constexpr double kMostSecondsLost = 1e-3;
     if (problem.split_k != 0 || !kernel.implementation->splits_into_scratch()) return false;
     const size_t bytes = pieces * problem.batch_count() * problem.m * problem.n * size_of(problem.sum_type());
-    if (const std::lock_guard lock(workspace_mutex_); bytes <= workspace_bytes_) return false;
-    if (!is_capturing()) return false;
+    if (!would_allocate_in_graph(bytes)) return false;
     Problem whole = problem;
     whole.split_k = 1;
     const DeviceProperties& device = gpu_.properties;

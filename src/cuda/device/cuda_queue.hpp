@@ -47,6 +47,7 @@ private:
     void destroy_own_stream() const noexcept;
     void release_kept_scratch() noexcept;
     void wait_for_stream();
+    bool would_allocate_in_graph(size_t scratch_bytes);
     bool should_not_split(const Kernel& kernel, const Problem& problem, int32_t pieces);
     void transfer(const View& view, void* host, cudaMemcpyKind direction);
     void run_range(const Elementwise& operation, int64_t first, int64_t count);

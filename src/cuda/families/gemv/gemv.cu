@@ -83,11 +83,6 @@ private:
     StepScales<kTakesBlockScales<T>, 1, kColumns, kDepth> scales_;
 };
 
-template <class Sum>
-BMM_DEVICE Sum times(Sum value, ScalePair scale) {
-    return scaled(scaled(value, scale.first), scale.second);
-}
-
 // Adds the terms that `add_terms` gives to a sum, times what `scale` gives if there are scales.
 template <class T, class Scale, class AddTerms>
 BMM_DEVICE SumOf<T> add_scaled(SumOf<T> sum, bool has_scales, Scale scale, AddTerms add_terms) {
@@ -168,9 +163,11 @@ public:
                 const int k = first + i * kLanes;
 #pragma unroll
                 for (int j = 0; j < kEach; ++j) {
-                    const Sum a =
-                        has_scales ? times(step.element(k), step.scale(k, column() + j)) : step.element(k);
-                    sums_[j] = multiply_add(a, convert<Sum>(elements[i][j]), sums_[j]);
+                    sums_[j] = add_scaled<T>(
+                        sums_[j], has_scales, [&] { return step.scale(k, column() + j); },
+                        [&](Sum sum) {
+                            return multiply_add(step.element(k), convert<Sum>(elements[i][j]), sum);
+                        });
                 }
             }
         }
@@ -266,12 +263,12 @@ public:
             }
 #pragma unroll
             for (int i = 0; i < kBatch; ++i) {
-                const Sum unscaled = step.element(first + i);
+                const Sum a = step.element(first + i);
 #pragma unroll
                 for (int j = 0; j < kRun; ++j) {
-                    const Sum a =
-                        has_scales ? times(unscaled, step.scale(first, lane() + j * kLanes)) : unscaled;
-                    sums_[j] = multiply_add(a, convert<Sum>(elements[i][j]), sums_[j]);
+                    sums_[j] = add_scaled<T>(
+                        sums_[j], has_scales, [&] { return step.scale(first, lane() + j * kLanes); },
+                        [&](Sum sum) { return multiply_add(a, convert<Sum>(elements[i][j]), sum); });
                 }
             }
         }

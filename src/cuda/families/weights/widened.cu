@@ -11,6 +11,7 @@
 
 #include "core/problem/normalise.hpp"
 #include "core/weights/layout.hpp"
+#include "cuda/families/weights/widened.hpp"
 #include "cuda/plan/cost.hpp"
 #include "cuda/plan/kernel_name.hpp"
 #include "cuda/table.hpp"
@@ -297,6 +298,12 @@ private:
 Kernels widened_weights_kernels() {
     static constexpr Kernel kKernels[] = {kernel_of<WidenedKernel>()};
     return kKernels;
+}
+
+int64_t widened_panel_bytes(const Kernel& kernel, const Problem& problem) {
+    return kernel.implementation == widened_weights_kernels().front().implementation
+               ? Panels(problem).scratch_bytes()
+               : 0;
 }
 
 }  // namespace bmm::cuda
