@@ -89,7 +89,9 @@ LOOP_BUDGETS = [
     LoopBudget(r"\dwgmma", 90, "UTMALDG", 12, per=1),
     LoopBudget(r"\dwgmma.*DirectSums.*ShapeILi[34]E", 90, "HGMMA", 64, per=4),
     LoopBudget(r"\dwgmma.*DirectSums.*ShapeILi5E", 90, "IGMMA", 64, per=4),
-    LoopBudget(r"\dwgmma.*PromotedSums.*ELi256E", 90, "QGMMA", 236, per=8, only_leanest=True, rare=EXTREME_SCALES),
+    LoopBudget(
+        r"\dwgmma.*PromotedSums.*ELi256E", 90, "QGMMA", 236, per=8, only_leanest=True, rare=EXTREME_SCALES
+    ),
     LoopBudget(r"\dwgmma.*PromotedSums", 90, "QGMMA", 145, per=4, only_leanest=True, rare=EXTREME_SCALES),
     LoopBudget(r"\dwgmma.*PromotedSums", 90, "QGMMA", 240, per=4, rare=EXTREME_SCALES),
     LoopBudget(r"\dwgmma.*TurnedSums", 90, "HGMMA", 64, per=4),
