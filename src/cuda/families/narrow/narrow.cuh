@@ -3,15 +3,17 @@
 //
 //                         B: 64 or 128 columns
 //                        +---------+---------+
-//                        |      rank 0       |   A tile has a cluster of up to eight blocks. Each sums a
-//                        piece
-//                        +---------+---------+   of k, which one thread feeds by TMA through a ring of
-//                        stages. |      rank 1       |
-//   A: 16 to 128 rows    +---------+---------+   wgmma needs 64 rows, so it computes the transpose: a
-//   warpgroup
-//   +--------+--------+  +---------+---------+   has 64 columns of B as its rows, and A's rows as its
-//   columns. | rank 0 | rank 1 |  | group 0 | group 1 |
+//                        |      rank 0       |
+//                        +---------+---------+
+//                        |      rank 1       |
+//   A: 16 to 128 rows    +---------+---------+
 //   +--------+--------+  +---------+---------+
+//   | rank 0 | rank 1 |  | group 0 | group 1 |
+//   +--------+--------+  +---------+---------+
+//
+// A tile has a cluster of up to eight blocks. Each sums a piece of k, which one thread feeds by TMA through a
+// ring of stages. wgmma needs 64 rows, so it computes the transpose: a warpgroup has 64 columns of B as its
+// rows, and A's rows as its columns.
 //
 // The blocks turn their sums upright in shared memory. Each then takes a share of the tile, adds all the
 // blocks' sums for it in rank order, and finishes them. fp8's sums keep only about 14 bits, so each 128 terms

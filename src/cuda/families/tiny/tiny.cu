@@ -211,8 +211,13 @@ struct OnTensorCores {
     }
 };
 
+// On sm_75 the tensor cores' engine would spill with a fourth block.
+template <class Engine>
+constexpr int kResidentBlocks =
+    Engine::kEngine.blocks - (kCodeArchitecture == 75 && Engine::kEngine.is_on_tensor_cores ? 1 : 0);
+
 template <class T, class Engine>
-__global__ void __launch_bounds__(Engine::kEngine.threads, Engine::kEngine.blocks)
+__global__ void __launch_bounds__(Engine::kEngine.threads, kResidentBlocks<Engine>)
     tiny(const __grid_constant__ TinyParams params) {
     constexpr int kThreads = Engine::kEngine.threads,
                   kLanes = Engine::kEngine.is_on_tensor_cores ? kWarpSize : 1;

@@ -2,14 +2,16 @@
 // decoding. The 64-row tile serves more rows, where widened.cu cannot.
 //
 //                            B: 128 columns
-//                      +------+------+------+------+     Codes stream through a ring (code_ring.cuh) and are
-//                      |  32 terms: one run        |     widened in registers (codes.cuh). They take the
-//                      16-row
-//    A: 16 or 64 rows  +------+------+------+------+     side of mma.sync, and each eight rows of A the
-//    other.
-//   +--------------+   +------+------+------+------+     The block shares A (step_rows.cuh) and the scales
-//   +--------------+   |  w0  |  w1  |  w2  |  w3  |     (step_numbers.cuh), 128 terms at a time.
 //                      +------+------+------+------+
+//                      |  32 terms: one run        |
+//    A: 16 or 64 rows  +------+------+------+------+
+//   +--------------+   +------+------+------+------+
+//   +--------------+   |  w0  |  w1  |  w2  |  w3  |
+//                      +------+------+------+------+
+//
+// Codes stream through a ring (code_ring.cuh) and are widened in registers (codes.cuh). They take the 16-row
+// side of mma.sync, and each eight rows of A the other. The block shares A (step_rows.cuh) and the scales
+// (step_numbers.cuh), 128 terms at a time.
 //
 // No weight is rounded: each run is summed apart, and then scaled and added in f32. Both tiles do so in the
 // same order.
