@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <list>
+#include <memory>
 
 #include "layers/libbmm_stack.hpp"
 #include "shapes/element.hpp"
@@ -56,7 +57,8 @@ public:
         for (const Kind& kind : field.rivals) {
             if (blocks_fit(kind, layers_)) add_rivals(kind);
         }
-        ours_.emplace(venue.platform.stream(), stack_of(field.kind), copies_of(field.kind));
+        ours_ = std::make_unique<LibbmmStack>(venue.platform.stream(), stack_of(field.kind),
+                                              copies_of(field.kind));
     }
 
     void measure(Result& result) {
@@ -218,7 +220,8 @@ private:
     std::vector<Layer> layers_;  // of one call
     std::list<Stack> stacks_;
     std::list<Entrant> entrants_;
-    std::optional<LibbmmStack> ours_, dense_;
+    std::unique_ptr<LibbmmStack> ours_;
+    std::optional<LibbmmStack> dense_;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace bench::layers {
 
 std::string names_of(const auto& table) {
     std::vector<std::string_view> names;
+    names.reserve(std::size(table));
     for (const auto& entry : table) names.emplace_back(entry.name);
     return fmt::format("{}", fmt::join(names, ", "));
 }

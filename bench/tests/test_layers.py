@@ -19,7 +19,7 @@ class LayersTest(BenchTest):
         (line,) = (line for line in self.bench("--list").splitlines() if line.startswith(what))
         return line.split(": ")[1].split(", ")
 
-    def check_every_kind(self, rows: list[int], largest_error: float) -> Any:
+    def check_every_format(self, rows: list[int], largest_error: float) -> Any:
         cases = self.cases("--regime=formats", "24x256", *(f"--rows={count}" for count in rows))
         self.assertEqual(
             [(case["weights"], case["rows"]) for case in cases],
@@ -41,7 +41,7 @@ class OnCpu(LayersTest):
         return f"{os.environ['FAULTY_PREFIX']}/layers"
 
     def test_every_kind_of_weights_agrees_with_the_reference(self) -> None:
-        self.assertGreater(len(self.check_every_kind([1, 17], 1e-5)), 60)
+        self.assertGreater(len(self.check_every_format([1, 17], 1e-5)), 60)
 
     def test_each_regime_has_its_precisions_and_targets(self) -> None:
         (run,) = self.runs("--no-peers", "8x256", "--rows=2")
@@ -147,7 +147,7 @@ class OnSimulator(LayersTest):
     common = ("--layers", "--device=cuda", "--cache-bytes=4096")
 
     def test_every_kind_of_weights_races_dense_bf16(self) -> None:
-        for case in self.check_every_kind([2], 1e-2):
+        for case in self.check_every_format([2], 1e-2):
             (ours,), (dense,) = case["libbmm"], case["rivals"]
             self.assertEqual(dense["weight_bytes"], 24 * 256 * 2)
             self.assertAlmostEqual(ours["ratio"] * ours["seconds"] / dense["seconds"], 1)

@@ -88,7 +88,7 @@ struct WeightLayout {
     int32_t cell_bytes;
     bool in_rows;
     bool is_biased;          // the codes are signed bytes plus 128, which is to be taken off too
-    bool has_wide_zeros; // on the CPU, whether f32 would round one
+    bool has_wide_zeros;     // on the CPU, whether f32 would round one
     bool scales_lack_nan;    // ggml reads the exponent 255 as 2^128
     float zero;              // if there is no plane of them
     int32_t least_exponent;  // on the CPU, the least exponent field of the bf16 codes that are not zero

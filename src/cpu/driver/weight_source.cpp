@@ -197,7 +197,8 @@ void WeightSource::read_plane(const Item& item, const PanelGroup& group, Blocks 
             for (int block = 0; block < blocks.count; ++block) {
                 std::fill_n(to[block] + p * kPanelColumns + j, std::min(columns_left, kPanelColumns - j),
                             static_cast<float>(load_real(matrix + plane.start, plane.type, at) * factor));
-                if ((terms_left -= blocks.terms) > 0) continue;
+                terms_left -= blocks.terms;
+                if (terms_left > 0) continue;
                 terms_left = plane.term_block;
                 ++at;
             }

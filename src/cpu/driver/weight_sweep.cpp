@@ -34,9 +34,9 @@ int64_t gathered_bytes(const Problem& problem, int64_t rows) {
                                         int64_t{sizeof(float)});
 }
 
-const WeightTileSet& widest_that_pays(const WeightTileSet& set, const WeightFacts& facts) {
-    const WeightTileSet* const wide = set.for_long_blocks;
-    return wide != nullptr && facts.block_terms == kStripTerms && wide->reads(facts.codes) ? *wide : set;
+const WeightTileSet* widest_that_pays(const WeightTileSet* set, const WeightFacts& facts) {
+    const WeightTileSet* const wide = set->for_long_blocks;
+    return wide != nullptr && facts.block_terms == kStripTerms && wide->reads(facts.codes) ? wide : set;
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ const WeightTileSet& widest_that_pays(const WeightTileSet& set, const WeightFact
 WeightPlan::WeightPlan(const Problem& product, const Variant& variant, const WeightTileSet& tiles)
     : problem(product),
       facts(product),
-      set(widest_that_pays(tiles, facts)),
+      set(*widest_that_pays(&tiles, facts)),
       extra_rows(WeightRows::extra_rows(product, tiles)),
       source_bytes(WeightSource::buffer_bytes(product, *variant.host)) {
     const auto codes = static_cast<int>(facts.codes);

@@ -35,7 +35,8 @@ void read_plane(const PlaneRun& given) {
                 store(to, run.multiplies ? value * load<Floats>(to) : value);
             }
         }
-        if ((left -= run.block_terms) > 0) continue;
+        left -= run.block_terms;
+        if (left > 0) continue;
         left = run.term_block;
         from += kBlockBytes;
     }
@@ -110,7 +111,8 @@ void panels_from_columns(const BlockMove& given, uint8_t flip) {
             // The next columns are fetched in the order of memory.
             BMM_UNROLL for (int line = 0; line < kLanes<float> * kPieceTerms / kCacheLine; ++line) {
                 fetch_to_l2(next_column + fetched);
-                if ((fetched += kCacheLine) < terms) continue;
+                fetched += kCacheLine;
+                if (fetched < terms) continue;
                 fetched = 0;
                 next_column += move.from_row;
             }

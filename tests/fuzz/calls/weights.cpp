@@ -1,5 +1,6 @@
 // A step that packs weights of any format, decodes them, and multiplies by them.
 #include <algorithm>
+#include <cstdlib>
 
 #include "claim.hpp"
 #include "harness/array.hpp"
@@ -17,6 +18,10 @@ struct Source {
     std::optional<Operand> data, scale, zero;
     bool has_exact_weights = true;
 
+    const Operand& codes() const {
+        if (!data) std::abort();
+        return *data;
+    }
     const GgufType* gguf() const { return gguf_type_of(fields.format); }
     bool has_nibbles() const { return fields.format == BMM_WEIGHTS_U4 || fields.format == BMM_WEIGHTS_E2M1; }
     bool is_plain() const { return fields.format == BMM_WEIGHTS_DENSE && !scale && !zero; }
@@ -28,8 +33,7 @@ auto pick(Input& input, const Choices& choices) {
 }
 
 // Any bytes are valid codes. GGUF's also hold scales, which are usually tame enough to judge a product.
-void draw_codes(Input& input, Source& source) {
-    Operand& data = *source.data;
+void draw_codes(Input& input, Source& source, Operand& data) {
     if (data.type() != BMM_U8 || source.fields.format == BMM_WEIGHTS_DENSE) return;
     Random random(input.between(0, 255));
     Bytes bytes(data.initial_values().size());
@@ -66,8 +70,8 @@ void draw_source(Input& input, Source& source) {
     Shape batch(input.one_in(3) ? input.between(1, 2) : 0);
     for (int64_t& extent : batch) extent = input.among({2, 1, 3, 0});
     const bmm_dtype type = input.type(format == BMM_WEIGHTS_DENSE ? pick(input, kMixingTypes) : BMM_U8);
-    source.data.emplace(draw_operand(input, type, joined(batch, {n, needed + spare}), true));
-    draw_codes(input, source);
+    Operand& data = source.data.emplace(draw_operand(input, type, joined(batch, {n, needed + spare}), true));
+    draw_codes(input, source, data);
     if (gguf != nullptr && !input.strays()) return;
 
     Shape blocks = {n, k};
@@ -126,17 +130,17 @@ double weight_at(const Source& source, Shape index) {
     const int64_t term = index.back();
     const auto stored = [&](int64_t element) {
         index.back() = element;
-        return value_at(*source.data, index);
+        return value_at(source.codes(), index);
     };
     if (const GgufType* const type = source.gguf()) {
         const int64_t first = term / type->terms * type->bytes;
-        require(first + type->bytes <= source.data->shape().back(), "accepted rows are whole blocks");
+        require(first + type->bytes <= source.codes().shape().back(), "accepted rows are whole blocks");
         index.back() = 0;
         int64_t row = 0;
-        for (size_t d = 0; d < index.size(); ++d) row = row * source.data->shape()[d] + index[d];
+        for (size_t d = 0; d < index.size(); ++d) row = row * source.codes().shape()[d] + index[d];
         Bytes block(type->bytes);
         for (int64_t j = 0; j < type->bytes; ++j)
-            block[j] = static_cast<uint8_t>(source.data->initial_values()[row + first + j].real());
+            block[j] = static_cast<uint8_t>(source.codes().initial_values()[row + first + j].real());
         return gguf_weight(*type, block.data(), static_cast<int>(term % type->terms));
     }
     const bool is_u4 = source.fields.format == BMM_WEIGHTS_U4;
@@ -172,7 +176,7 @@ void multiply(Session& session, const Source& source, const Tensor& packed, cons
     const int64_t m = input.one_in(4) ? input.between(0, 30) : input.between(1, 6), k = of_b.end()[-2],
                   n = of_b.back();
     const auto any_type = [&] { return input.type(input.one_in(2) ? pick(input, kMixingTypes) : BMM_F32); };
-    const Types types{any_type(), source.is_plain() ? source.data->type() : BMM_F32, any_type()};
+    const Types types{any_type(), source.is_plain() ? source.codes().type() : BMM_F32, any_type()};
     const bool reduces = input.one_in(6);
     const Shape of_a = joined(thinned(input, batch), {m, k}),
                 of_c = joined(reduces ? thinned(input, batch) : batch, {m, n});
@@ -193,7 +197,7 @@ void multiply(Session& session, const Source& source, const Tensor& packed, cons
     Operand b(input, types.b, of_b, row_major_strides(of_b));
     b.assign(weights);
     Claim claim{a, b, c, options, {alpha, options.fields.alpha_imag}, {beta, options.fields.beta_imag}};
-    claim.weights = {source.fields.format, source.data->type()};
+    claim.weights = {source.fields.format, source.codes().type()};
     claim.precision =
         options.fields.precision != BMM_PRECISION_DEFAULT ? options.fields.precision : session.precision;
     check_claim(*session.device, claim, accepted);
@@ -206,7 +210,7 @@ void step_weights(Session& session) {
     draw_source(session.input, source);
     const Tensor packed = pack(session, source);
     if (!packed) return;
-    Shape shape = shape_of(packed), wanted = source.data->shape();
+    Shape shape = shape_of(packed), wanted = source.codes().shape();
     std::swap(shape.back(), shape.end()[-2]);
     wanted.back() = source.fields.k != 0 ? source.fields.k : shape.back();
     require(shape == wanted, "packed weights have shape [..., k, n]");
