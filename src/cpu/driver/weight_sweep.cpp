@@ -52,6 +52,8 @@ WeightPlan::WeightPlan(const Problem& product, const Variant& variant, const Wei
     scales_each_weight = !facts.has_even_blocks() || (wants_affine && set.affine[codes].most_rows == 0);
     is_affine = wants_affine && !scales_each_weight;
     reading = &(is_affine ? set.affine : set.reading)[codes];
+    reads_for_free =
+        reading->widen == nullptr || (facts.codes == Codes::kF16 && variant.machine->widens_f16_for_free);
     block_terms = scales_each_weight ? kStripTerms : std::min(facts.block_terms, set.most_block_terms);
 
     const int64_t room = kMostPreparedBytes / WeightRows::strip_count(problem);
@@ -61,11 +63,16 @@ WeightPlan::WeightPlan(const Problem& product, const Variant& variant, const Wei
     constexpr int64_t kLeastRows = 32;
     holds_all_strips = fitting >= std::min(problem.m, kLeastRows);
     most_rows = holds_all_strips ? std::min(fitting, kMostRows) : kMostRows;
+    // Where nothing is widened, reading the weights again costs less than letting A and C leave L2.
+    constexpr int64_t kRowsToHideMemory = 144;
+    if (reads_for_free && set.round == nullptr && problem.is_packed() && holds_all_strips) {
+        const int64_t in_l2 = variant.host->l2_bytes / 2 / (row_bytes * WeightRows::strip_count(problem));
+        most_rows = std::min(most_rows, std::max(in_l2, kRowsToHideMemory));
+    }
 }
 
 bool WeightPlan::widens_for(int64_t rows) const {
-    return scales_each_weight ||
-           (reading->widen != nullptr && rows > int64_t{kMostReadingBands} * reading->most_rows);
+    return scales_each_weight || (!reads_for_free && rows > int64_t{kMostReadingBands} * reading->most_rows);
 }
 
 int64_t WeightPlan::scratch_bytes(int64_t rows) const {

@@ -27,6 +27,7 @@ struct WeightPlan {
     bool scales_each_weight;  // since no tile can: the strip is widened, and then scaled
     bool is_affine;
     const WeightTiles* reading;
+    bool reads_for_free;  // as quickly as it would widened codes
     int block_terms;
     int64_t extra_rows, most_rows;
     bool holds_all_strips;

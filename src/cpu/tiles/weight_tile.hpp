@@ -24,6 +24,7 @@ public:
         const char *a = run.a, *codes = run.codes, *fetch = run.fetch;
         const int64_t stride = run.panel_stride, fetch_stride = run.fetch_panel_stride,
                       fetch_step = run.fetch_step;
+        [[maybe_unused]] const char* next_band = a + kRows * kRowBytes;
         Totals totals(run.totals);
         int left = run.steps, block = 0;
         do {
@@ -35,6 +36,10 @@ public:
                 if constexpr (kFetches) {
                     BMM_UNROLL for (int p = 0; p < kPanels; ++p) fetch_to_l2(fetch + p * fetch_stride);
                     fetch = opaque(fetch + fetch_step);
+                }
+                if constexpr (kFetchesNextBand) {
+                    fetch_to_l2(next_band);
+                    next_band = opaque(next_band + kRows * Reader::kCells * kCellBytes);
                 }
                 BMM_UNROLL for (int c = 0; c < Reader::kCells; ++c)
                     tile.add_cells(reader, a, codes, stride, c);
@@ -60,6 +65,8 @@ private:
     static constexpr int kVectors = kPanels * kVectorsInPanel, kCount = kRows * kVectors, kCellBytes = 4;
     static constexpr int kRowBytes = kStripTerms * Arithmetic::kTermBytes;
     static constexpr bool kSumsIntegers = requires { Arithmetic::widened(Sum{}); };
+    // Many rows of floats outgrow L2, and a row's strip is too short for the hardware to follow.
+    static constexpr bool kFetchesNextBand = !kSumsIntegers && kRows * kVectors >= 24;
 
     static BMM_INLINE char* total_at(char* totals, int i) {
         return totals + i / kVectors * kMostGroupColumns * sizeof(float) + i % kVectors * kVectorBytes;
