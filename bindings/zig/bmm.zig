@@ -29,6 +29,7 @@ pub const Activation = types.Activation;
 pub const LogLevel = types.LogLevel;
 
 pub const Context = handles.Context;
+pub const ParallelFor = handles.ParallelFor;
 pub const Stream = handles.Stream;
 pub const Event = handles.Event;
 pub const AnyTensor = tensor.AnyTensor;

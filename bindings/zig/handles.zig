@@ -7,6 +7,37 @@ const types = @import("types.zig");
 const Error = errors.Error;
 const check = errors.check;
 
+/// The caller's parallel loop, which takes the place of libbmm's threads.
+pub const ParallelFor = struct {
+    function: @FieldType(c.bmm_context_options, "parallel_for"),
+    user: ?*anyopaque,
+
+    /// The tasks of one loop.
+    pub const Tasks = struct {
+        count: usize,
+        function: *const fn (?*anyopaque, i64) callconv(.c) void,
+        job: ?*anyopaque,
+
+        /// Runs one task, on any thread.
+        pub fn run(tasks: Tasks, index: usize) void {
+            tasks.function(tasks.job, @intCast(index));
+        }
+    };
+
+    /// `loop` runs each task once, and returns when all have returned. It may be called from several threads at
+    /// once. `user` is a pointer, and must outlive the context and all that holds it.
+    pub fn init(user: anytype, comptime loop: fn (@TypeOf(user), Tasks) void) ParallelFor {
+        const User = @TypeOf(user);
+        const forward = struct {
+            fn call(erased: ?*anyopaque, count: i64, task: ?@FieldType(Tasks, "function"), job: ?*anyopaque) callconv(.c) void {
+                const original: User = @ptrCast(@alignCast(erased));
+                loop(original, .{ .count = @intCast(count), .function = task.?, .job = job });
+            }
+        };
+        return .{ .function = forward.call, .user = @ptrCast(@constCast(user)) };
+    }
+};
+
 /// A device, with its settings and tuning.
 pub const Context = struct {
     handle: *c.bmm_context,
@@ -19,6 +50,8 @@ pub const Context = struct {
         batch_invariant: ?bool = null,
         pointer_checks: ?bool = null,
         autotune: ?bool = null,
+        /// `threads` is then its width.
+        parallel_for: ?ParallelFor = null,
     };
 
     /// `name` is "cpu", "cuda", "cuda:N" or "auto".
@@ -31,6 +64,8 @@ pub const Context = struct {
             .batch_invariant = types.toSwitch(options.batch_invariant),
             .pointer_checks = types.toSwitch(options.pointer_checks),
             .autotune = types.toSwitch(options.autotune),
+            .parallel_for = if (options.parallel_for) |loop| loop.function else null,
+            .parallel_user = if (options.parallel_for) |loop| loop.user else null,
         };
         return .{ .handle = try errors.create(c.bmm_context, c.bmm_context_create, .{ name.ptr, &raw }) };
     }

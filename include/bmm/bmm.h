@@ -128,11 +128,18 @@ typedef struct bmm_plan bmm_plan;       /* a product that is checked and prepare
 typedef struct bmm_context_options {
     size_t struct_size;
     const char* tuning_file;    /* a missing file counts as empty; default: BMM_TUNING_FILE, else none */
-    int64_t threads;            /* CPU threads, to 4096; default: BMM_NUM_THREADS, else all that may run */
+    int64_t threads;            /* CPU threads, to 4096; default: BMM_NUM_THREADS, else one for each core */
     bmm_precision precision;    /* default: FULL */
     bmm_switch batch_invariant; /* bits that do not depend on m, n, batch or strides; default: off */
     bmm_switch pointer_checks;  /* refuse pointers that the GPU cannot reach; default: on */
     bmm_switch autotune;        /* time the kernels on each new shape; default: BMM_AUTOTUNE, else off */
+    /* The caller's threads. If set, libbmm starts none, and `threads` is the loop's width. It must call
+     * task(job, i) once for each i below count, on any threads and in any order, and return when all have
+     * returned. It may be called from several threads at once, but never from inside a task. Tasks leave a
+     * thread's floating-point mode as they found it. GPU contexts ignore it. Unlike other options, these two
+     * are kept: they must stay valid until the context and all that holds it are released. */
+    void (*parallel_for)(void* user, int64_t count, void (*task)(void* job, int64_t index), void* job);
+    void* parallel_user;
 } bmm_context_options;
 
 /* A product computes c = scale_c * act(alpha * (A @ B) + beta * addend + bias), rounded once to c's type. */

@@ -49,6 +49,12 @@ void read_blocks(const int64_t (&given)[2], const char* name, int64_t (&blocks)[
 
 bmm_context_options read_context_options(const bmm_context_options* given) {
     const bmm_context_options options = read_struct<40>(given);
+    if (options.parallel_for != nullptr && options.struct_size < sizeof options) {
+        reject("options.struct_size is {}, but must be at least {} when parallel_for is set",
+               options.struct_size, sizeof options);
+    }
+    if (options.parallel_for != nullptr)
+        fail(BMM_ERROR_UNSUPPORTED, "options.parallel_for is set, but this libbmm does not use it");
     if (options.threads < 0 || options.threads > kMostThreads)
         reject("options.threads is {}, but must be 0 to {}", options.threads, kMostThreads);
     check_enum(options.precision, BMM_PRECISION_INT8, "precision", "bmm_precision");

@@ -99,7 +99,9 @@ FIELD(bmm_context_options, precision, 24, bmm_precision);
 FIELD(bmm_context_options, batch_invariant, 28, bmm_switch);
 FIELD(bmm_context_options, pointer_checks, 32, bmm_switch);
 FIELD(bmm_context_options, autotune, 36, bmm_switch);
-_Static_assert(sizeof(bmm_context_options) >= 40, "bmm_context_options may only grow");
+FIELD(bmm_context_options, parallel_for, 40, void (*)(void*, int64_t, void (*)(void*, int64_t), void*));
+FIELD(bmm_context_options, parallel_user, 48, void*);
+_Static_assert(sizeof(bmm_context_options) >= 56, "bmm_context_options may only grow");
 
 FIELD(bmm_matmul_options, struct_size, 0, size_t);
 FIELD(bmm_matmul_options, kernel, 8, const char*);

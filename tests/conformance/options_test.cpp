@@ -1,5 +1,6 @@
 // The option structs: their layout, the rules that let them grow, and forcing a kernel.
 #include <cstddef>
+#include <cstring>
 
 #include "harness/test.hpp"
 
@@ -33,7 +34,7 @@ bmm_status multiply_with(const Device& device, const bmm_matmul_options& options
 TEST_SUITE_BEGIN("api" * unless_one_kernel());
 
 TEST_CASE("struct sizes and constants are those of release 1.0") {
-    CHECK_EQ(sizeof(bmm_context_options), 40);
+    CHECK_EQ(offsetof(bmm_context_options, parallel_for), 40);
     CHECK_EQ(offsetof(bmm_context_options, autotune), 36);
     CHECK_EQ(sizeof(bmm_matmul_options), 128);
     CHECK_EQ(offsetof(bmm_matmul_options, addend), 56);
@@ -52,6 +53,7 @@ TEST_CASE("struct sizes and constants are those of release 1.0") {
 }
 
 TEST_CASE("struct sizes and constants are those of release 1.1") {
+    CHECK_EQ(sizeof(bmm_context_options), 56);
     CHECK_EQ(sizeof(bmm_pack_options), 56);
     CHECK_EQ(offsetof(bmm_pack_options, k), 16);
     CHECK_EQ(offsetof(bmm_pack_options, zero), 48);
@@ -67,7 +69,13 @@ TEST_CASE("context options: a short struct is an error, and a longer one works i
     Longer<bmm_context_options> longer;
     CHECK_OK(open_with(longer.known));
     longer.unknown = INT64_MIN;
-    CHECK_UNSUPPORTED(open_with(longer.known), "struct_size is 48");
+    CHECK_UNSUPPORTED(open_with(longer.known), "struct_size is 64");
+    bmm_context_options cut{.struct_size = 44};
+    CHECK_OK(open_with(cut));
+    std::memset(static_cast<void*>(&cut.parallel_for), 1, sizeof cut.parallel_for);
+    CHECK_INVALID(open_with(cut), "struct_size is 44", "parallel_for");
+    cut.struct_size = 40;  // what follows a struct of release 1.0 is not read
+    CHECK_OK(open_with(cut));
 }
 
 TEST_CASE("context options out of range are refused by name") {

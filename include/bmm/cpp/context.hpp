@@ -5,12 +5,28 @@
 #include <chrono>
 #include <concepts>
 #include <exception>
+#include <functional>
 #include <future>
 #include <memory>
 #include <utility>
 #include <vector>
 
 namespace bmm::inline v1 {
+
+// The tasks of one parallel loop. task(i) runs one, on any thread.
+class ParallelTask {
+public:
+    ParallelTask(void (*task)(void*, int64_t), void* job) noexcept : task_(task), job_(job) {}
+    void operator()(int64_t index) const noexcept { task_(job_, index); }
+
+private:
+    void (*task_)(void*, int64_t);
+    void* job_;
+};
+
+// Calls task(i) once for each i below count, and returns when all have returned. It may be called from
+// several threads at once, and must not throw.
+using ParallelFor = std::function<void(int64_t count, ParallelTask task)>;
 
 // An unset field takes the environment's value, or else the default.
 struct ContextOptions {
@@ -20,6 +36,9 @@ struct ContextOptions {
     std::optional<bool> batch_invariant{};
     std::optional<bool> pointer_checks{};
     std::optional<bool> autotune{};
+    // Takes the place of libbmm's threads, and `threads` is its width. The Context and its Streams keep a
+    // copy.
+    ParallelFor parallel_for{};
 };
 
 class Stream;
@@ -29,15 +48,19 @@ class Context {
 public:
     // `device` is "cpu", "cuda", "cuda:N" or "auto".
     explicit Context(const std::string& device = "auto", const ContextOptions& options = {}) {
+        const auto loop =
+            options.parallel_for ? std::make_shared<ParallelFor>(options.parallel_for) : nullptr;
         const bmm_context_options raw{sizeof raw,
                                       detail::null_if_empty(options.tuning_file),
                                       options.threads,
                                       detail::to_c(options.precision),
                                       detail::to_switch(options.batch_invariant),
                                       detail::to_switch(options.pointer_checks),
-                                      detail::to_switch(options.autotune)};
+                                      detail::to_switch(options.autotune),
+                                      loop ? run_loop : nullptr,
+                                      loop.get()};
         handle_.reset(detail::create<bmm_context>(bmm_context_create, device.c_str(), &raw),
-                      bmm_context_release);
+                      [loop](bmm_context* context) { bmm_context_release(context); });
     }
 
     std::string device() const { return detail::non_null(bmm_context_device(get())); }
@@ -62,6 +85,10 @@ public:
     bmm_context* get() const noexcept { return handle_.get(); }
 
 private:
+    static void run_loop(void* loop, int64_t count, void (*task)(void*, int64_t), void* job) noexcept {
+        (*static_cast<const ParallelFor*>(loop))(count, {task, job});
+    }
+
     std::shared_ptr<bmm_context> handle_;
 };
 

@@ -20,7 +20,8 @@ Device draw_device(Session& session) {
         .batch_invariant = input.enumerated(BMM_INHERIT, BMM_OFF),
         .pointer_checks = input.enumerated(BMM_INHERIT, BMM_OFF),
         .autotune = input.enumerated(input.one_in(8), BMM_INHERIT, BMM_OFF)};
-    const conformance::Bytes bytes = resized_struct(input, &options, sizeof options);
+    const conformance::Bytes bytes = resized_struct(
+        input, &options, sizeof options, sizeof options - offsetof(bmm_context_options, parallel_for));
     bmm_context* context = nullptr;
     const bool accepted = input.accepts(
         bmm_context_create("cpu", reinterpret_cast<const bmm_context_options*>(bytes.data()), &context));

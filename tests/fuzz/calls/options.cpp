@@ -8,9 +8,9 @@ namespace fuzz {
 
 using namespace conformance;
 
-Bytes resized_struct(Input& input, const void* fields, size_t size) {
+Bytes resized_struct(Input& input, const void* fields, size_t size, size_t added_bytes) {
     const size_t claimed = input.usually(static_cast<int64_t>(size) + input.among({0, 0, 0, 8, 100}));
-    if (claimed < size) input.demand_failure();
+    if (claimed < size - added_bytes) input.demand_failure();
     Bytes bytes(claimed < sizeof claimed || claimed > 8192 ? sizeof claimed : claimed);
     std::memcpy(bytes.data(), fields, std::min(size, bytes.size()));
     std::memcpy(bytes.data(), &claimed, sizeof claimed);

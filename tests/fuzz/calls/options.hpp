@@ -8,7 +8,7 @@
 namespace fuzz {
 
 // A struct as a program of another release would pass it: in exactly struct_size bytes.
-conformance::Bytes resized_struct(Input& input, const void* fields, size_t size);
+conformance::Bytes resized_struct(Input& input, const void* fields, size_t size, size_t added_bytes = 0);
 
 conformance::Types draw_types(Input& input);
 

@@ -91,6 +91,8 @@ pub const BMM_LOG_DEBUG: bmm_log_level = 4;
 
 pub type bmm_done_callback = Option<unsafe extern "C" fn(*mut c_void, bmm_status, *const c_char)>;
 pub type bmm_log_callback = Option<unsafe extern "C" fn(*mut c_void, bmm_log_level, *const c_char)>;
+pub type bmm_parallel_task = Option<unsafe extern "C" fn(*mut c_void, i64)>;
+pub type bmm_parallel_for = Option<unsafe extern "C" fn(*mut c_void, i64, bmm_parallel_task, *mut c_void)>;
 
 macro_rules! opaque {
     ($($name:ident),*) => {$(
@@ -110,6 +112,8 @@ pub struct bmm_context_options {
     pub batch_invariant: bmm_switch,
     pub pointer_checks: bmm_switch,
     pub autotune: bmm_switch,
+    pub parallel_for: bmm_parallel_for,
+    pub parallel_user: *mut c_void,
 }
 
 #[repr(C)]

@@ -137,7 +137,8 @@ macro_rules! layout {
 fn layouts_match() {
     let c = [
         layout! {bmm_context_options {
-            struct_size, tuning_file, threads, precision, batch_invariant, pointer_checks, autotune
+            struct_size, tuning_file, threads, precision, batch_invariant, pointer_checks, autotune,
+            parallel_for, parallel_user
         }},
         layout! {bmm_matmul_options {
             struct_size, kernel, split_k, precision, batch_invariant, activation, flags, alpha_imag,
@@ -148,7 +149,7 @@ fn layouts_match() {
             trans_a, trans_b, m, n, k, lda, ldb, ldc, count, alpha, beta, alpha_imag, beta_imag
         }},
     ];
-    compiles(&c.concat()).unwrap_or_else(|errors| panic!("{errors}"));
+    compiles(&(declarations(TYPES, "") + &c.concat())).unwrap_or_else(|errors| panic!("{errors}"));
 }
 
 #[test]

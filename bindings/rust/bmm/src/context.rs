@@ -2,6 +2,7 @@
 
 use crate::error::{c_string, create, text};
 use crate::options::to_switch;
+use crate::parallel::ParallelFor;
 use crate::{Error, Precision, Result, sys};
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
@@ -25,6 +26,7 @@ pub struct ContextOptions {
     batch_invariant: Option<bool>,
     pointer_checks: Option<bool>,
     autotune: Option<bool>,
+    parallel_for: Option<Arc<ParallelFor>>,
 }
 
 impl ContextOptions {
@@ -63,6 +65,24 @@ impl ContextOptions {
         Self { autotune: Some(on), ..self }
     }
 
+    /// A parallel loop to use in place of libbmm's threads, whose width is [`threads`](Self::threads). Given
+    /// a count and a task, it calls the task once for each index below the count. If it panics, the process
+    /// aborts.
+    ///
+    /// ```
+    /// let cpu = bmm::ContextOptions::new().threads(4).parallel_for(|count, task| {
+    ///     std::thread::scope(|scope| {
+    ///         for index in 0..count {
+    ///             scope.spawn(move || task(index));
+    ///         }
+    ///     })
+    /// }).open("cpu")?;
+    /// # Ok::<(), bmm::Error>(())
+    /// ```
+    pub fn parallel_for(self, run: impl Fn(usize, &(dyn Fn(usize) + Sync)) + Send + Sync + 'static) -> Self {
+        Self { parallel_for: Some(Arc::new(ParallelFor(Box::new(run)))), ..self }
+    }
+
     /// Opens a device, named as for [`Context::new`].
     pub fn open(&self, device: &str) -> Result<Context> {
         let device = c_string("device", device.as_bytes())?;
@@ -75,11 +95,15 @@ impl ContextOptions {
             batch_invariant: to_switch(self.batch_invariant),
             pointer_checks: to_switch(self.pointer_checks),
             autotune: to_switch(self.autotune),
+            parallel_for: self.parallel_for.as_ref().and(Some(ParallelFor::forward)),
+            parallel_user: self.parallel_for.as_ref().map_or(ptr::null(), Arc::as_ptr).cast_mut().cast(),
         };
-        // SAFETY: the strings outlive the call, and the new handle is live.
+        // SAFETY: the strings outlive the call, and the new handle is live. Only work on a stream uses the
+        // loop, and every `Stream` holds its `Context`.
         unsafe {
             let raw = create(|out| sys::bmm_context_create(device.as_ptr(), &options, out))?;
-            Ok(Context { handle: Arc::new(Handle(raw)), is_cpu: is_cpu(raw) })
+            let handle = Handle { raw, _parallel_for: self.parallel_for.clone() };
+            Ok(Context { handle: Arc::new(handle), is_cpu: is_cpu(raw) })
         }
     }
 }
@@ -95,7 +119,10 @@ pub(crate) unsafe fn is_cpu(context: *const sys::bmm_context) -> bool {
     unsafe { CStr::from_ptr(sys::bmm_context_device(context)) == c"cpu" }
 }
 
-struct Handle(*mut sys::bmm_context);
+struct Handle {
+    raw: *mut sys::bmm_context,
+    _parallel_for: Option<Arc<ParallelFor>>,
+}
 
 // SAFETY: any libbmm handle may be used from several threads.
 unsafe impl Send for Handle {}
@@ -105,7 +132,7 @@ unsafe impl Sync for Handle {}
 impl Drop for Handle {
     fn drop(&mut self) {
         // SAFETY: this is the handle's only release.
-        unsafe { sys::bmm_context_release(self.0) }
+        unsafe { sys::bmm_context_release(self.raw) }
     }
 }
 
@@ -168,7 +195,7 @@ impl Context {
 
     /// The handle, borrowed, for [`sys`].
     pub fn as_raw(&self) -> *mut sys::bmm_context {
-        self.handle.0
+        self.handle.raw
     }
 }
 

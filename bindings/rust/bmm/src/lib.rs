@@ -76,6 +76,7 @@ mod library;
 mod matmul;
 mod notify;
 mod options;
+mod parallel;
 mod overlap;
 mod plan;
 mod stream;
