@@ -2,7 +2,7 @@
 
 find_package(CLI11 REQUIRED)
 
-add_library(bmm_bench_objects OBJECT calibrate/calibrate.cpp calibrate/probe.cpp
+add_library(bmm_bench_objects OBJECT calibrate/calibrate.cpp calibrate/probe.cpp cliffs/bound.cpp cliffs/cliffs.cpp
     arguments.cpp build.cpp checker.cpp device.cpp libbmm_call.cpp main.cpp measure.cpp race.cpp report_json.cpp
     report_table.cpp result_file.cpp workload.cpp sweep/sweep.cpp sweep/sweep_file.cpp sweep/trials.cpp
     cpu/blas_peers.cpp cpu/ceilings.cpp cpu/child_process.cpp cpu/cpu_platform.cpp cpu/libxsmm_peer.cpp
@@ -27,6 +27,7 @@ set_source_files_properties(gpu/cublas_lt.cpp gpu/cublas_peer.cpp gpu/gpu_platfo
                             layers/onnx_model.cpp layers/onnx_peer.cpp layers/rivals.cpp
                             PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(arguments.cpp build.cpp device.cpp main.cpp measure.cpp report_json.cpp report_table.cpp
+                            cliffs/bound.cpp cliffs/cliffs.cpp
                             layers/contest.cpp layers/layers.cpp layers/regimes.cpp layers/report_json.cpp
                             layers/report_table.cpp layers/summary.cpp
                             sweep/sweep.cpp sweep/sweep_file.cpp PROPERTIES COMPILE_OPTIONS -O0)

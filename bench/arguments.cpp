@@ -56,6 +56,23 @@ void add_sweep_options(CLI::App& app, SweepOptions& sweep) {
     add("--sweep-seconds", sweep.seconds, "The sweep's time limit", CLI::Range(0.0, 1e6));
 }
 
+void add_cliff_options(CLI::App& app, CliffOptions& cliffs) {
+    CLI::Option* const search =
+        app.add_option(
+               "--cliffs", cliffs.calls,
+               "Search this many random calls for those far slower than a plain product; with shapes, "
+               "compare those instead")
+            ->check(CLI::Range(1, 1000000));
+    app.add_option("--cliffs-shown", cliffs.shown, "How many of the worst calls to shrink and print")
+        ->capture_default_str()
+        ->check(CLI::Range(0, 1000000))
+        ->needs(search);
+    for (const char* other :
+         {"--kernel", "--every-kernel", "--beside", "--seconds", "--json", "--tune", "--calibrate", "--graph",
+          "--profile", "--sweep", "--explain", "--layers", "--weights", "--rows", "--precision", "--model"})
+        search->excludes(other);
+}
+
 void add_layer_options(CLI::App& app, Arguments& arguments) {
     app.add_flag(
         "--layers", arguments.layers,
@@ -152,6 +169,7 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
     app.add_flag("-l,--list", arguments.list, "List devices, kernels and regimes instead of measuring");
     app.add_flag("-e,--explain", arguments.explain,
                  "Say why libbmm chooses each shape's kernel instead of measuring");
+    add_cliff_options(app, arguments.cliffs);
 
     for (const char* other :
          {"--kernel", "--beside", "--seconds", "--json", "--tune", "--graph", "--profile", "--explain"}) {

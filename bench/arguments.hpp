@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "cliffs/cliffs.hpp"
 #include "measure.hpp"
 #include "sweep/sweep.hpp"
 
@@ -31,6 +32,7 @@ struct Arguments {
     MeasureOptions measure;
     SweepOptions sweep;
     LayerOptions layer;
+    CliffOptions cliffs;
 
     bool sweeps() const { return calibrate || !sweep.file.empty(); }
 };

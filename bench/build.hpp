@@ -14,11 +14,12 @@ namespace bench {
     EACH(version) EACH(last_error) EACH(last_kernel) \
     EACH(context_create) EACH(context_release) EACH(context_default_stream) \
     EACH(stream_wrap_cuda) EACH(stream_release) EACH(stream_context) EACH(tensor_wrap) EACH(tensor_release) \
+    EACH(tensor_copy) \
     EACH(matmul) EACH(matmul_ragged) EACH(matmul_tune) EACH(gemm_batched_ex) EACH(gemm_grouped_ex) \
     EACH(sgemm) EACH(sgemm_strided_batched) EACH(sgemm_batched) \
     EACH(dgemm) EACH(dgemm_strided_batched) EACH(dgemm_batched)
 // Release 1.0 lacks these, so in another build they may be null.
-#define BENCH_LATER_FUNCTIONS(EACH) EACH(plan_create) EACH(plan_run) EACH(plan_release)
+#define BENCH_LATER_FUNCTIONS(EACH) EACH(plan_create) EACH(plan_run) EACH(plan_release) EACH(tensor_pack)
 // clang-format on
 
 class Build {

@@ -17,6 +17,7 @@ namespace {
 using Line = std::vector<std::complex<double>>;
 
 Line read_line(bmm_stream* stream, const bmm_tensor* tensor, int64_t offset, int64_t length, int64_t stride) {
+    if (length == 0) return {};
     const bmm_dtype dtype = bmm_tensor_dtype(tensor);
     const int64_t size = element(dtype).bytes;
     std::vector<char> bytes(length * size);
@@ -28,9 +29,9 @@ Line read_line(bmm_stream* stream, const bmm_tensor* tensor, int64_t offset, int
 }
 
 // Times the scales of a row of A, or of a column of B.
-void apply_scales(Line& line, const Line& scales, int64_t block) {
+void apply_scales(Line& line, const Line& scales, int64_t block, int64_t first_term) {
     for (size_t step = 0; step < line.size(); ++step)
-        line[step] *= scales[scales.size() == 1 ? 0 : step / block].real();
+        line[step] *= scales[scales.size() == 1 ? 0 : (first_term + step) / block].real();
 }
 
 double activate(bmm_activation activation, double x) {
@@ -45,6 +46,10 @@ double activate(bmm_activation activation, double x) {
     }
 }
 
+int64_t first_term_of(const Layout& layout, int64_t index) {
+    return layout.shape.ragged_k ? layout.offsets[index] : 0;
+}
+
 // Row `row` of one product's A, scaled.
 Line read_row(Workload& workload, int64_t index, int64_t row) {
     const Layout& layout = workload.layout();
@@ -52,12 +57,12 @@ Line read_row(Workload& workload, int64_t index, int64_t row) {
     Line line = read_line(workload.stream(), workload.first().a.get(),
                           product.a.offset + row * product.a.row_stride, product.k, product.a.column_stride);
     if (const auto& scales = layout.scale_a) {
-        const int64_t first =
-            scales->offset(row + (layout.shape.is_ragged() ? layout.row_offsets[index] : 0), 0);
+        const int64_t first = scales->offset(
+            row + (layout.shape.is_ragged() && !layout.shape.ragged_k ? layout.offsets[index] : 0), 0);
         apply_scales(
             line,
             read_line(workload.stream(), workload.scale_a(), first, scales->columns, scales->column_stride),
-            scales->block_columns);
+            scales->block_columns, first_term_of(layout, index));
     }
     return line;
 }
@@ -71,9 +76,19 @@ Line read_column(Workload& workload, int64_t index, int64_t column) {
         apply_scales(line,
                      read_line(workload.stream(), workload.scale_b(), scales->offset(0, column), scales->rows,
                                scales->row_stride),
-                     scales->block_rows);
+                     scales->block_rows, first_term_of(workload.layout(), index));
     }
     return line;
+}
+
+// The lines of all the products that are summed with this one, end to end.
+Line read_summed(Line (*read)(Workload&, int64_t, int64_t), Workload& workload, int64_t index, int64_t line) {
+    const Shape& shape = workload.layout().shape;
+    const int64_t count = shape.reduce ? shape.batch.back() : 1;
+    Line all;
+    for (int64_t item = 0; item < count; ++item)
+        std::ranges::copy(read(workload, index / count * count + item, line), std::back_inserter(all));
+    return all;
 }
 
 // The first, the last, and others up to `count`.
@@ -109,8 +124,10 @@ Checker::Checker(Platform& platform, Workload& workload) : platform_(platform), 
         const std::vector<int64_t> rows = pick(draw, product.m, count);
         std::ranges::copy(expect(index, rows, pick(draw, product.n, count)), std::back_inserter(sampled_));
     }
-    // Once C has been overwritten, no more sums that read it can be worked out.
-    if (sampled_.empty() || shape.reads_c() || shape.shares_storage() || !platform.can_compare(shape.c_type))
+    // Once C has been overwritten, no more sums that read it can be worked out. And only a dense C can be
+    // compared as a vector.
+    if (sampled_.empty() || shape.reads_c() || shape.shares_storage() || shape.needs_tensors() ||
+        shape.padded || !platform.can_compare(shape.c_type))
         return;
     for (const Expected& expected : sampled_) usual_tolerance_ += expected.tolerance / sampled_.size();
     output_ = make_view(workload.first().c.get(), 0, {layout.c.elements}, {1});
@@ -129,13 +146,13 @@ std::vector<Checker::Expected> Checker::expect(int64_t index, const std::vector<
 
     std::vector<Line> a_rows;
     a_rows.reserve(rows.size());
-    for (const int64_t row : rows) a_rows.push_back(read_row(workload_, index, row));
+    for (const int64_t row : rows) a_rows.push_back(read_summed(read_row, workload_, index, row));
     std::vector<Expected> expected;
     for (const int64_t column : columns) {
-        const Line b_column = read_column(workload_, index, column);
+        const Line b_column = shape.copy ? Line() : read_summed(read_column, workload_, index, column);
         const std::complex<double> bias = read(workload_.bias(), column);
         for (size_t i = 0; i < rows.size(); ++i) {
-            const int64_t offset = c.offset + rows[i] * c.row_stride + column;
+            const int64_t offset = c.offset + rows[i] * c.row_stride + column * c.column_stride;
             std::complex<double> sum = 0;
             double squares = 0;
             const auto add = [&](std::complex<double> term) {
@@ -145,11 +162,17 @@ std::vector<Checker::Expected> Checker::expect(int64_t index, const std::vector<
             add(bias);
             add(read(workload_.first().addend.get(), offset));
             add(read(old_c, offset) * (shape.bias_c && shape.addend_c ? 2.0 : 1.0));
-            for (int64_t step = 0; step < k; ++step) add(shape.alpha() * a_rows[i][step] * b_column[step]);
-            const double rounding = output.epsilon == 0 && shape.has_epilogue() ? 1 : output.least_gap;
-            const double tolerance =
-                relative_tolerance(shape, k) * (std::sqrt(squares) + std::abs(sum)) + rounding;
-            sum.real(std::clamp(activate(shape.activation, sum.real()), -output.limit, output.limit));
+            if (shape.copy) add(a_rows[i][column]);
+            for (size_t step = 0; step < b_column.size(); ++step)
+                add(shape.alpha() * a_rows[i][step] * b_column[step]);
+            const double rounding =
+                output.epsilon == 0 && (shape.has_epilogue() || shape.copy) ? 1 : output.least_gap;
+            const double tolerance = relative_tolerance(shape, std::max<int64_t>(std::ssize(b_column), 1)) *
+                                         (std::sqrt(squares) + std::abs(sum)) +
+                                     rounding;
+            sum.real(std::clamp(activate(shape.activation, sum.real()),
+                                output.dtype == BMM_U8 ? 0 : -output.limit - (output.dtype == BMM_I8 ? 1 : 0),
+                                output.limit));
             expected.push_back({{index, rows[i], column}, offset, sum, tolerance});
         }
     }

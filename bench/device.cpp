@@ -11,7 +11,8 @@ Context open_context(const std::string& device, int64_t threads, const std::stri
 }
 
 std::unique_ptr<Platform> open_platform(const Context& context, const Arguments& arguments) {
-    const bool with_peers = !arguments.no_peers && !arguments.explain && !arguments.layers;
+    const bool with_peers =
+        !arguments.no_peers && !arguments.explain && !arguments.layers && arguments.cliffs.calls == 0;
     if (is_cpu(context.get())) return make_cpu_platform(context.get(), with_peers, arguments.peer_prefix);
 #if BMM_BENCH_CUDA
     GpuMode mode = arguments.sweeps() ? GpuMode::kSweep : GpuMode::kEager;

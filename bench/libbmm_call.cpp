@@ -10,15 +10,18 @@ struct LibbmmCalls::Handles {
     };
 
     Handles(const Build& build, const Workload& workload)
-        : row_offsets(build.wrap(workload.row_offsets())),
+        : offsets(build.wrap(workload.offsets())),
           bias(build.wrap(workload.bias())),
           scale_a(build.wrap(workload.scale_a())),
           scale_b(build.wrap(workload.scale_b())) {
         for (const Operands& operands : workload.copies()) {
-            sets.push_back({build.wrap(operands.a.get()), build.wrap(operands.b.get()),
+            sets.push_back({build.wrap(operands.a.get()),
+                            workload.layout().shape.packed ? pack(build, workload, operands)
+                                                           : build.wrap(operands.b.get()),
                             build.wrap(operands.c.get()), build.wrap(operands.addend.get())});
         }
         const Layout& layout = workload.layout();
+        if (layout.shape.packed && layout.shape.scale_32) scale_b = nullptr;
         for (int64_t i = 0; layout.shape.grouped && i < layout.shape.products(); ++i) {
             const BlasCall call = blas_call(layout, i);
             groups.push_back({call.trans_a, call.trans_b, call.m, call.n, call.k, call.lda, call.ldb,
@@ -26,8 +29,28 @@ struct LibbmmCalls::Handles {
         }
     }
 
+    static Handle pack(const Build& build, const Workload& workload, const Operands& operands) {
+        if (build.tensor_pack == nullptr) throw Refusal("it has no packed weights");
+        const auto by_columns = [&](const bmm_tensor* tensor) {
+            const int32_t rank = bmm_tensor_rank(tensor);
+            std::vector extents(bmm_tensor_shape(tensor), bmm_tensor_shape(tensor) + rank);
+            std::vector strides(bmm_tensor_strides(tensor), bmm_tensor_strides(tensor) + rank);
+            std::swap(extents[rank - 2], extents[rank - 1]);
+            std::swap(strides[rank - 2], strides[rank - 1]);
+            return build.wrap(make_view(tensor, 0, extents, strides).get());
+        };
+        const Handle scale = workload.layout().shape.scale_32 ? by_columns(workload.scale_b()) : nullptr;
+        bmm_pack_options options{};
+        options.struct_size = sizeof options;
+        options.scale = scale.get();
+        options.block[1] = scale ? workload.layout().scale_b->block_rows : 0;
+        bmm_tensor* packed = nullptr;
+        build.check(build.tensor_pack(build.stream(), by_columns(operands.b.get()).get(), &options, &packed));
+        return {packed, build.tensor_release};
+    }
+
     std::vector<Set> sets;  // one for each copy
-    Handle row_offsets, bias, scale_a, scale_b;
+    Handle offsets, bias, scale_a, scale_b;
     std::vector<bmm_gemm_group> groups;
 };
 
@@ -50,10 +73,10 @@ public:
         options.activation = shape.activation;
         options.scale_a = handles->scale_a.get();
         options.scale_b = handles->scale_b.get();
-        if (shape.scale_block) {
-            set_block(layout.scale_a, options.block_a);
+        options.flags = shape.reduce ? BMM_REDUCE_BATCH : 0;
+        if (shape.scale_block) set_block(layout.scale_a, options.block_a);
+        if (handles->scale_b && (shape.scale_block || shape.scale_32))
             set_block(layout.scale_b, options.block_b);
-        }
         for (const Handles::Set& set : handles->sets) {
             options.bias = (shape.bias_c ? set.c : handles->bias).get();
             options.addend = (shape.addend_c ? set.c : set.addend).get();
@@ -144,21 +167,28 @@ std::function<void()> tensor_form(const Build& build, Workload& workload, const 
             beta = beta_of(shape)] {
         const size_t turn = workload.next_turn();
         const auto& [a, b, c, addend] = handles.sets[turn];
-        build.check(handles.row_offsets
+        build.check(handles.offsets
                         ? build.matmul_ragged(build.stream(), alpha, a.get(), b.get(), beta, c.get(),
-                                              handles.row_offsets.get(), &options->of_copy[turn])
+                                              handles.offsets.get(), &options->of_copy[turn])
                         : build.matmul(build.stream(), alpha, a.get(), b.get(), beta, c.get(),
                                        &options->of_copy[turn]));
     };
 }
 
-// A run takes the addresses of A, B and C, so only an addend needs a plan for each copy.
+std::function<void()> copy_form(const Build& build, Workload& workload, const SharedOptions& options) {
+    return [&build, &workload, options] {
+        const Handles::Set& set = options->handles->sets[workload.next_turn()];
+        build.check(build.tensor_copy(build.stream(), set.c.get(), set.a.get()));
+    };
+}
+
+// A run takes the addresses of A, B and C, so only an addend or packed weights need a plan for each copy.
 std::vector<std::shared_ptr<bmm_plan>> make_plans(const Build& build, const Shape& shape,
                                                   const Options& options) {
     if (build.plan_create == nullptr) throw Refusal("it has no plans");
     std::vector<std::shared_ptr<bmm_plan>> plans;
     for (const auto& [a, b, c, addend] : options.handles->sets) {
-        if (!plans.empty() && !shape.addend) {
+        if (!plans.empty() && !shape.addend && !shape.packed) {
             plans.push_back(plans.front());
             continue;
         }
@@ -176,7 +206,8 @@ std::function<void()> plan_form(const Build& build, Workload& workload, const Op
         return [&build, &workload, plans = make_plans(build, workload.layout().shape, options)] {
             const size_t turn = workload.next_turn();
             const Operands& operands = workload.copies()[turn];
-            build.check(build.plan_run(plans[turn].get(), build.stream(), operands.a_data, operands.b_data,
+            build.check(build.plan_run(plans[turn].get(), build.stream(), operands.a_data,
+                                       workload.layout().shape.packed ? nullptr : operands.b_data,
                                        operands.c_data));
         };
     } catch (const std::runtime_error&) {
@@ -202,6 +233,7 @@ std::function<void()> LibbmmCalls::call(const Forced& forced) const {
                                      build_.dgemm_batched);
     }
     const auto options = std::make_shared<const Options>(workload_.layout(), handles_, forced);
+    if (shape.copy) return copy_form(build_, workload_, options);
     if (shape.plan) return plan_form(build_, workload_, *options);
     if (shape.grouped) return grouped_form(build_, workload_, options);
     if (shape.has_pointer_arrays()) return pointer_form_with_options(build_, workload_, options);
@@ -210,7 +242,7 @@ std::function<void()> LibbmmCalls::call(const Forced& forced) const {
 
 bool LibbmmCalls::tune() const {
     const Shape& shape = workload_.layout().shape;
-    if (shape.has_groups() || shape.has_pointer_arrays()) return false;
+    if (shape.has_groups() || shape.has_pointer_arrays() || shape.copy) return false;
     const Options options(workload_.layout(), handles_, {});
     const auto& [a, b, c, addend] = handles_->sets.front();
     build_.check(build_.matmul_tune(build_.stream(), shape.alpha(), a.get(), b.get(), beta_of(shape), c.get(),

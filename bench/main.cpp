@@ -10,6 +10,7 @@
 #include "device.hpp"
 #include "layers/layers.hpp"
 #include "libbmm_call.hpp"
+#include "outcome.hpp"
 #include "report.hpp"
 #include "result_file.hpp"
 #include "shapes/text.hpp"
@@ -51,7 +52,8 @@ std::vector<Regime> choose_regimes(const Context& context, const Arguments& argu
     const Regime given = given_shapes(arguments);
     std::vector<std::string> wanted = arguments.regimes;
     for (std::string& name : wanted) name = lower_case(name);
-    if (wanted.empty() && given.cases.empty() && !arguments.sweeps()) wanted = {"core"};
+    if (wanted.empty() && given.cases.empty() && !arguments.sweeps() && arguments.cliffs.calls == 0)
+        wanted = {"core"};
 
     std::vector<Regime> chosen;
     std::set<std::string> known{"all"};
@@ -139,34 +141,30 @@ void measure_regimes(const std::vector<Regime>& regimes, int64_t threads, const 
     print_summary(run);
 }
 
-void run_sweep(const std::vector<Regime>& regimes, int64_t threads, const Arguments& arguments) {
-    std::vector<Shape> given;
+std::vector<Shape> shapes_of(const std::vector<Regime>& regimes) {
+    std::vector<Shape> shapes;
     for (const Regime& regime : regimes) {
-        for (const Case& listed : regime.cases) given.push_back(listed.shape);
+        for (const Case& listed : regime.cases) shapes.push_back(listed.shape);
     }
+    return shapes;
+}
+
+void run_cliffs(const std::vector<Regime>& regimes, int64_t threads, const Arguments& arguments) {
+    const Context context = open_context(arguments.device, threads, arguments.tuning_file);
+    find_cliffs(*open_platform(context, arguments), shapes_of(regimes), arguments.cliffs,
+                arguments.measure.seed);
+}
+
+void run_sweep(const std::vector<Regime>& regimes, int64_t threads, const Arguments& arguments) {
     const Context context = open_context(arguments.device, threads, arguments.tuning_file);
     // Saving nothing shows at once whether the file can be written.
     if (arguments.calibrate) check(bmm_context_save_tuning(context.get(), nullptr));
     Samples samples;
-    sweep(*open_platform(context, arguments), given, arguments.sweep, arguments.measure.seed,
+    sweep(*open_platform(context, arguments), shapes_of(regimes), arguments.sweep, arguments.measure.seed,
           [&](const ShapeTrials& shape) {
               if (arguments.calibrate) add_sample(shape, samples);
           });
     if (arguments.calibrate) save_record(samples, context.get(), arguments.tuning_file);
-}
-
-void check_outcome(const std::vector<Run>& runs) {
-    int64_t measured = 0, failed = 0;
-    for (const Run& run : runs) {
-        for (const RegimeResults& regime : run.regimes) {
-            for (const Result& result : regime.results) {
-                measured += result.timings.empty() ? 0 : 1;
-                failed += result.faults.empty() ? 0 : 1;
-            }
-        }
-    }
-    if (failed > 0) throw std::runtime_error(fmt::format("{} of the shapes FAILED", failed));
-    if (measured == 0) throw std::runtime_error("no shape could be measured");
 }
 
 void run(const Arguments& arguments) {
@@ -183,8 +181,9 @@ void run(const Arguments& arguments) {
         throw std::invalid_argument("--graph and --profile are for a GPU, but the device is the CPU");
     if (arguments.layers) return layers::run(context, thread_counts, arguments);
     const std::vector<Regime> regimes = choose_regimes(context, arguments);
-    if (arguments.sweeps()) {
-        for (const int64_t threads : thread_counts) run_sweep(regimes, threads, arguments);
+    if (arguments.sweeps() || arguments.cliffs.calls > 0) {
+        for (const int64_t threads : thread_counts)
+            (arguments.sweeps() ? run_sweep : run_cliffs)(regimes, threads, arguments);
         return;
     }
     std::optional<ResultFile> json;
@@ -201,7 +200,7 @@ void run(const Arguments& arguments) {
     }
     std::fflush(stdout);
     if (json) json->write(to_json(runs, arguments.measure), true);
-    if (!arguments.explain) check_outcome(runs);
+    if (!arguments.explain) check_outcome(runs, &Result::timings, "shape");
 }
 
 int fail(const std::exception& error, int status) {

@@ -70,7 +70,7 @@ Workload::Workload(Platform& platform, const Shape& shape, uint64_t seed)
     };
     scale_a_ = allocate_scales(layout_.scale_a);
     scale_b_ = allocate_scales(layout_.scale_b);
-    if (shape.is_ragged()) row_offsets_ = upload_vector(stream_, BMM_I64, layout_.row_offsets);
+    if (shape.is_ragged()) offsets_ = upload_vector(stream_, BMM_I64, layout_.offsets);
     if (shape.grouped || shape.has_pointer_arrays()) prepare_pointer_arrays();
 }
 

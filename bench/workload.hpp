@@ -33,7 +33,7 @@ public:
     const bmm_tensor* bias() const { return bias_.get(); }
     const bmm_tensor* scale_a() const { return scale_a_.get(); }
     const bmm_tensor* scale_b() const { return scale_b_.get(); }
-    const bmm_tensor* row_offsets() const { return row_offsets_.get(); }
+    const bmm_tensor* offsets() const { return offsets_.get(); }
 
     const std::vector<Operands>& copies() const { return copies_; }
     Operands& first() { return copies_.front(); }
@@ -58,7 +58,7 @@ private:
     bmm_stream* stream_;
     std::vector<Operands> copies_;
     size_t turn_ = 0;
-    Tensor bias_, scale_a_, scale_b_, row_offsets_, pointer_tables_;
+    Tensor bias_, scale_a_, scale_b_, offsets_, pointer_tables_;
 };
 
 }  // namespace bench

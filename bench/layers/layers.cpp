@@ -5,6 +5,7 @@
 #include "layers/models.hpp"
 #include "layers/names.hpp"
 #include "layers/report.hpp"
+#include "outcome.hpp"
 #include "result_file.hpp"
 
 namespace bench::layers {
@@ -52,20 +53,6 @@ void measure_regimes(const std::vector<Regime>& regimes, int64_t threads, const 
     print_summary(run);
 }
 
-void check_outcome(const std::vector<Run>& runs) {
-    int64_t measured = 0, failed = 0;
-    for (const Run& run : runs) {
-        for (const RegimeResults& regime : run.regimes) {
-            for (const Result& result : regime.results) {
-                measured += result.ours.empty() ? 0 : 1;
-                failed += result.faults.empty() ? 0 : 1;
-            }
-        }
-    }
-    if (failed > 0) throw std::runtime_error(fmt::format("{} of the cases FAILED", failed));
-    if (measured == 0) throw std::runtime_error("no layer could be measured");
-}
-
 }  // namespace
 
 void list(const Arguments& arguments) {
@@ -83,7 +70,7 @@ void run(const Context& context, const std::vector<int64_t>& thread_counts, cons
     for (const int64_t threads : thread_counts) measure_regimes(regimes, threads, arguments, json, runs);
     std::fflush(stdout);
     if (json) json->write(to_json(runs, arguments.measure), true);
-    check_outcome(runs);
+    check_outcome(runs, &Result::ours, "layer");
 }
 
 }  // namespace bench::layers

@@ -1,9 +1,9 @@
 add_library(bmm_bench_shapes STATIC
-    cpu_regimes.cpp element.cpp gpu_regimes.cpp layout.cpp shape.cpp shapes_file.cpp varied.cpp)
+    any_call.cpp combination.cpp cpu_regimes.cpp element.cpp gpu_regimes.cpp layout.cpp shape.cpp shapes_file.cpp varied.cpp)
 target_include_directories(bmm_bench_shapes PUBLIC ${PROJECT_SOURCE_DIR}/bench ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(bmm_bench_shapes PUBLIC fmt::fmt-header-only)
-set_source_files_properties(cpu_regimes.cpp gpu_regimes.cpp shape.cpp shapes_file.cpp varied.cpp
-                            PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(any_call.cpp combination.cpp cpu_regimes.cpp gpu_regimes.cpp shape.cpp shapes_file.cpp
+                            varied.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # Reads sweeps and fits records, for bmm-bench and for the tests of the built-in records.
 add_library(bmm_bench_fit STATIC ../calibrate/record.cpp ../calibrate/rules.cpp ../calibrate/samples.cpp

@@ -18,18 +18,38 @@ MatrixLayout packed(int64_t offset, int64_t rows, int64_t columns, bool transpos
     return transposed ? MatrixLayout{offset, 1, rows, rows} : MatrixLayout{offset, columns, 1, columns};
 }
 
+struct Order {
+    bool is_transposed, is_shared, is_inner, is_spaced, is_padded;
+};
+
 OperandLayout stack(bmm_dtype dtype, const std::vector<int64_t>& batch, int64_t rows, int64_t columns,
-                    bool transposed, bool shared) {
-    const MatrixLayout matrix = packed(0, rows, columns, transposed);
-    OperandLayout operand{dtype, batch, std::vector<int64_t>(batch.size()), rows * columns};
-    if (shared) operand.extents.back() = 1;
-    for (size_t axis = batch.size(); axis-- > 0;) {
-        operand.strides[axis] = operand.extents[axis] == 1 ? 0 : operand.elements;
-        operand.elements *= operand.extents[axis];
-    }
+                    Order order) {
+    constexpr int64_t kGap = 3;
+    const size_t row_axis = batch.size();
+    OperandLayout operand{dtype, batch, std::vector<int64_t>(row_axis + 2), order.is_spaced ? 2 : 1};
+    if (order.is_shared) operand.extents.back() = 1;
     operand.extents.insert(operand.extents.end(), {rows, columns});
-    operand.strides.insert(operand.strides.end(), {matrix.row_stride, matrix.column_stride});
+    const auto lay = [&](size_t axis) {
+        operand.strides[axis] = axis < row_axis && operand.extents[axis] == 1 ? 0 : operand.elements;
+        operand.elements *= operand.extents[axis];
+    };
+    if (order.is_inner) lay(row_axis - 1);
+    for (const bool is_column : {!order.is_transposed, order.is_transposed}) {
+        lay(row_axis + (is_column ? 1 : 0));
+        operand.elements += order.is_padded ? kGap : 0;
+    }
+    for (size_t axis = row_axis - (order.is_inner ? 1 : 0); axis-- > 0;) lay(axis);
     return operand;
+}
+
+Order order_of_a(const Shape& shape) {
+    return {shape.trans_a, shape.share_a, shape.inner_a, shape.spaced_a, shape.padded};
+}
+Order order_of_b(const Shape& shape) {
+    return {shape.trans_b, shape.share_b, shape.inner_b, shape.spaced_b, shape.padded};
+}
+Order order_of_c(const Shape& shape) {
+    return {shape.trans_c, shape.reduce, shape.inner_c, shape.spaced_c, shape.padded};
 }
 
 MatrixLayout matrix_at(const OperandLayout& operand, const std::vector<int64_t>& batch, int64_t index,
@@ -44,15 +64,16 @@ MatrixLayout matrix_at(const OperandLayout& operand, const std::vector<int64_t>&
 }
 
 // Sizes within half of the mean, or if skewed log-uniform over a range of 64 to 1.
-std::vector<int64_t> draw_row_offsets(const Shape& shape) {
+std::vector<int64_t> draw_offsets(const Shape& shape) {
     Draw draw(kGroupSeed);
     std::vector<double> ends(shape.products());
     for (double& weight : ends)
-        weight = shape.skewed ? std::exp2(6 * draw.fraction()) : 0.5 + draw.fraction();
+        weight = shape.even ? 1 : shape.skewed ? std::exp2(6 * draw.fraction()) : 0.5 + draw.fraction();
     std::partial_sum(ends.begin(), ends.end(), ends.begin());
     std::vector<int64_t> offsets{0};
     for (const double end : ends)
-        offsets.push_back(std::llround(end / ends.back() * shape.products() * shape.m));
+        offsets.push_back(
+            std::llround(end / ends.back() * shape.products() * (shape.ragged_k ? shape.k : shape.m)));
     return offsets;
 }
 
@@ -74,9 +95,9 @@ Layout::Layout(Shape described) : shape(std::move(described)) {
 }
 
 void Layout::lay_out_dense() {
-    a = stack(shape.a_type, shape.batch, shape.m, shape.k, shape.trans_a, shape.share_a);
-    b = stack(shape.b_type, shape.batch, shape.k, shape.n, shape.trans_b, shape.share_b);
-    c = stack(shape.c_type, shape.batch, shape.m, shape.n, false, false);
+    a = stack(shape.a_type, shape.batch, shape.m, shape.k, order_of_a(shape));
+    b = stack(shape.b_type, shape.batch, shape.k, shape.n, order_of_b(shape));
+    c = stack(shape.c_type, shape.batch, shape.m, shape.n, order_of_c(shape));
     if (shape.interleave_c) {
         c.strides.end()[-3] = shape.n;
         c.strides.end()[-2] = shape.n * shape.batch.back();
@@ -105,25 +126,37 @@ void Layout::interleave_rows() {
 }
 
 void Layout::lay_out_ragged() {
-    row_offsets = draw_row_offsets(shape);
-    a = stack(shape.a_type, {}, row_offsets.back(), shape.k, shape.trans_a, false);
-    b = stack(shape.b_type, shape.batch, shape.k, shape.n, shape.trans_b, false);
-    c = stack(shape.c_type, {}, row_offsets.back(), shape.n, false, false);
+    offsets = draw_offsets(shape);
+    const std::vector<int64_t> none, &of_b = shape.ragged_k ? none : shape.batch,
+                                     &of_c = shape.ragged_k ? shape.batch : none;
+    const int64_t m = shape.ragged_k ? shape.m : offsets.back(),
+                  k = shape.ragged_k ? offsets.back() : shape.k;
+    a = stack(shape.a_type, none, m, k, order_of_a(shape));
+    b = stack(shape.b_type, of_b, k, shape.n, order_of_b(shape));
+    c = stack(shape.c_type, of_c, m, shape.n, order_of_c(shape));
     for (int64_t group = 0; group < shape.products(); ++group) {
-        const int64_t first = row_offsets[group];
-        groups_.push_back({row_offsets[group + 1] - first, shape.n, shape.k,
-                           packed(first * a.strides[0], row_offsets.back(), shape.k, shape.trans_a),
-                           matrix_at(b, shape.batch, group, shape.trans_b),
-                           packed(first * shape.n, row_offsets.back(), shape.n, false)});
+        const int64_t first = offsets[group];
+        Product part{m,
+                     shape.n,
+                     k,
+                     matrix_at(a, none, 0, shape.trans_a),
+                     matrix_at(b, of_b, group, shape.trans_b),
+                     matrix_at(c, of_c, group, shape.trans_c)};
+        (shape.ragged_k ? part.k : part.m) = offsets[group + 1] - first;
+        part.a.offset += first * (shape.ragged_k ? part.a.column_stride : part.a.row_stride);
+        MatrixLayout& cut = shape.ragged_k ? part.b : part.c;
+        cut.offset += first * cut.row_stride;
+        groups_.push_back(part);
     }
 }
 
 void Layout::lay_out_grouped() {
     Draw draw(kGroupSeed);
+    const auto size = [&](int64_t most) { return shape.even ? most : draw.uniform(1, most); };
     for (int64_t group = 0; group < shape.products(); ++group) {
-        const int64_t m = draw.uniform(1, shape.m);
-        const int64_t n = draw.uniform(1, shape.n);
-        const int64_t k = draw.uniform(1, shape.k);
+        const int64_t m = size(shape.m);
+        const int64_t n = size(shape.n);
+        const int64_t k = size(shape.k);
         groups_.push_back({m, n, k, packed(a.elements, m, k, shape.trans_a),
                            packed(b.elements, k, n, shape.trans_b), packed(c.elements, m, n, false)});
         a.elements += m * k;
@@ -138,9 +171,14 @@ void Layout::lay_out_grouped() {
 void Layout::lay_out_scales() {
     constexpr int64_t kBlock = 128;
     const auto count = [](int64_t length, int64_t block) { return (length + block - 1) / block; };
-    const int64_t rows = a.extents.end()[-2], steps = count(shape.k, kBlock);
+    const int64_t rows = a.extents.end()[-2], k = a.extents.back(), steps = count(k, kBlock);
     if (shape.scale_a) scale_a = ScaleLayout{rows, 1, 1, 0};
     if (shape.scale_b) scale_b = ScaleLayout{1, shape.n, 0, 1};
+    if (shape.scale_32) {
+        const int64_t blocks = count(k, 32);
+        scale_b =
+            ScaleLayout{blocks, shape.n, shape.trans_b ? 1 : shape.n, shape.trans_b ? blocks : 1, 32, 1};
+    }
     if (is_8_bit(shape.a_type)) {
         if (shape.scale_tensor) scale_a = ScaleLayout{};
         if (shape.scale_block) scale_a = ScaleLayout{rows, steps, 1, rows, 1, kBlock};
@@ -183,19 +221,21 @@ Product Layout::product(int64_t index) const {
             shape.k,
             matrix_at(a, shape.batch, index, shape.trans_a),
             matrix_at(b, shape.batch, index, shape.trans_b),
-            matrix_at(c, shape.batch, index, false)};
+            matrix_at(c, shape.batch, index, shape.trans_c)};
 }
 
 double Layout::flops() const {
-    double terms = groups_.empty() ? c.count() * shape.k : 0;
+    if (shape.copy) return c.count();
+    double terms = groups_.empty() ? static_cast<double>(shape.products()) * shape.m * shape.n * shape.k : 0;
     for (const Product& group : groups_) terms += static_cast<double>(group.m * group.n) * group.k;
     return terms * (is_complex(shape.a_type) ? 8 : 2);
 }
 
 double Layout::bytes() const {
     double total = shape.addend ? c.count() * element(c.dtype).bytes : 0;
-    for (const OperandLayout* operand : {&a, &b, &c})
-        total += operand->count() * element(operand->dtype).bytes;
+    for (const OperandLayout* operand : {&a, &b, &c}) {
+        if (operand != &b || !shape.copy) total += operand->count() * element(operand->dtype).bytes;
+    }
     return total;
 }
 

@@ -53,9 +53,9 @@ class Layout {
 public:
     explicit Layout(Shape described);
 
-    // Index runs over the batch in row-major order. A ragged group may have no rows.
+    // Index runs over the batch in row-major order. A ragged group may have no rows, or no terms.
     Product product(int64_t index) const;
-    // The element that lies at this offset in C.
+    // The element that lies at this offset in a dense C.
     Place place_at(int64_t offset) const;
     double flops() const;
     // Each operand moved once.
@@ -64,7 +64,7 @@ public:
     Shape shape;
     OperandLayout a, b, c;
     std::optional<ScaleLayout> scale_a, scale_b;
-    std::vector<int64_t> row_offsets;  // of a ragged shape
+    std::vector<int64_t> offsets;  // of a ragged shape
 
 private:
     void lay_out_dense();

@@ -23,6 +23,13 @@ const char* const kShapeGrammar =
   NN NT TN TT        transposes of row-major A and B (default NN)
   share-a share-b    one matrix serves the whole of the last batch dimension
   interleave-c       the last batch dimension lies within C's rows, as attention heads do
+  trans-c            C is column-major
+  padded             stored rows, and items, have gaps between them
+  inner-a inner-b inner-c
+                     that operand's last batch dimension has a stride of 1
+  spaced-a spaced-b spaced-c
+                     every other element of that operand is a gap
+  reduce             sum over the last batch dimension
   misaligned         operands start one element past an aligned address
   tf32 tf32x3        the precision of f32 products
   invariant          batch-invariant mode
@@ -32,55 +39,70 @@ const char* const kShapeGrammar =
   scale-a scale-b    a scale per row of A; a scale per column of B
   scale-tensor       one scale for each 8-bit input
   scale-block        for 8-bit inputs, a scale per 1x128 of A and per 128x128 of B
+  scale-32           for an 8-bit B, a scale per 32 terms of each column
+  packed             B goes through bmm_tensor_pack, which is not timed
   bias-c addend-c    an in-place residual: the bias, or the addend, is c itself
   one-buffer         the rows of A, B and C take turns in one buffer
   overlap            C starts on the last element of A, so libbmm has to copy A
   tiny-alpha         f32 with an alpha of 1e-40
+  zero-alpha         an alpha of 0
+  copy               no product: bmm_tensor_copy from A to C, so K must equal N
   tensors            through bmm_matmul, even if a BLAS form could do it
   plan               through a bmm_plan, whose making is not timed
   pointers shuffled  pointer arrays, in the order of memory or in a random one
   ragged skewed      BATCH groups of M rows on average, of similar or of very unequal sizes
+  ragged-k           BATCH groups of K terms on average, each with its own C
   grouped            BATCH products, with sizes drawn from 1 to M, N and K
+  even               the groups of ragged, ragged-k or grouped have one size
 "SHAPE vs SHAPE" also compares libbmm's speed on the first with that on the second.)";
 
 namespace {
 
-struct Flag {
-    std::string_view word;
-    bool Shape::* member;
-};
-constexpr std::array<Flag, 23> kFlags{{{"share-a", &Shape::share_a},
-                                       {"share-b", &Shape::share_b},
-                                       {"interleave-c", &Shape::interleave_c},
-                                       {"misaligned", &Shape::misaligned},
-                                       {"invariant", &Shape::invariant},
-                                       {"bias", &Shape::bias},
-                                       {"addend", &Shape::addend},
-                                       {"scale-a", &Shape::scale_a},
-                                       {"scale-b", &Shape::scale_b},
-                                       {"scale-tensor", &Shape::scale_tensor},
-                                       {"scale-block", &Shape::scale_block},
-                                       {"bias-c", &Shape::bias_c},
-                                       {"addend-c", &Shape::addend_c},
-                                       {"one-buffer", &Shape::one_buffer},
-                                       {"overlap", &Shape::overlap},
-                                       {"tiny-alpha", &Shape::tiny_alpha},
-                                       {"tensors", &Shape::tensors},
-                                       {"plan", &Shape::plan},
-                                       {"pointers", &Shape::pointers},
-                                       {"shuffled", &Shape::shuffled},
-                                       {"ragged", &Shape::ragged},
-                                       {"skewed", &Shape::skewed},
-                                       {"grouped", &Shape::grouped}}};
+constexpr Flag kFlags[] = {{"share-a", &Shape::share_a},
+                           {"share-b", &Shape::share_b},
+                           {"interleave-c", &Shape::interleave_c},
+                           {"misaligned", &Shape::misaligned},
+                           {"invariant", &Shape::invariant},
+                           {"bias", &Shape::bias},
+                           {"addend", &Shape::addend},
+                           {"scale-a", &Shape::scale_a},
+                           {"scale-b", &Shape::scale_b},
+                           {"scale-tensor", &Shape::scale_tensor},
+                           {"scale-block", &Shape::scale_block},
+                           {"bias-c", &Shape::bias_c},
+                           {"addend-c", &Shape::addend_c},
+                           {"one-buffer", &Shape::one_buffer},
+                           {"overlap", &Shape::overlap},
+                           {"tiny-alpha", &Shape::tiny_alpha},
+                           {"tensors", &Shape::tensors},
+                           {"plan", &Shape::plan},
+                           {"pointers", &Shape::pointers},
+                           {"shuffled", &Shape::shuffled},
+                           {"ragged", &Shape::ragged},
+                           {"skewed", &Shape::skewed},
+                           {"grouped", &Shape::grouped},
+                           {"ragged-k", &Shape::ragged_k},
+                           {"even", &Shape::even},
+                           {"zero-alpha", &Shape::zero_alpha},
+                           {"trans-c", &Shape::trans_c},
+                           {"padded", &Shape::padded},
+                           {"inner-a", &Shape::inner_a},
+                           {"inner-b", &Shape::inner_b},
+                           {"inner-c", &Shape::inner_c},
+                           {"spaced-a", &Shape::spaced_a},
+                           {"spaced-b", &Shape::spaced_b},
+                           {"spaced-c", &Shape::spaced_c},
+                           {"reduce", &Shape::reduce},
+                           {"scale-32", &Shape::scale_32},
+                           {"packed", &Shape::packed},
+                           {"copy", &Shape::copy}};
 
 // By bmm_activation.
 constexpr std::array<std::string_view, 5> kActivations{"", "relu", "gelu", "gelu-tanh", "silu"};
 constexpr std::string_view kWithBias = "bias-";
 
-// The peers take 32-bit sizes; the other limits keep byte counts and the list of groups within reach.
+// The peers take 32-bit sizes.
 constexpr int64_t kMaxSize = INT32_MAX;
-constexpr double kMaxElements = 0x1p40;
-constexpr int64_t kMaxGroups = 1 << 20;
 
 // Joins what spaces have parted in "16 x 32 x 8" and "b = i8", and makes the signs plain.
 std::vector<std::string> plain_words(std::string_view text) {
@@ -149,7 +171,7 @@ void read_word(const std::string& typed, Shape& shape, Settings& settings) {
     for (const char* dash : {"_", "\u2010", "\u2011", "\u2013"}) word = replaced(word, dash, "-");
     const size_t prefix = word.starts_with(kWithBias) ? kWithBias.size() : 0;
     const auto* activation = std::find(kActivations.begin() + 1, kActivations.end(), word.substr(prefix));
-    if (const auto* flag = std::ranges::find(kFlags, word, &Flag::word); flag != kFlags.end()) {
+    if (const auto* flag = std::ranges::find(kFlags, word, &Flag::word); flag != std::end(kFlags)) {
         shape.*flag->member = true;
     } else if (activation != kActivations.end()) {
         settings.set("activation", activation - kActivations.begin(), typed);
@@ -180,59 +202,6 @@ void apply(const Settings& settings, Shape& shape) {
     shape.c_type = settings.get("c", usual_output(shape));
 }
 
-void check_one_buffer(const Shape& shape) {
-    if (shape.b_type != shape.a_type || shape.c_type != shape.a_type)
-        refuse("one-buffer needs one type for A, B and C");
-    const double side = std::max({shape.m, shape.n, shape.k});
-    if (side * side * shape.products() > kMaxElements)
-        refuse("one-buffer would need more than 2^40 elements");
-}
-
-void check_plain_forms(const Shape& shape) {
-    if (!shape.overlap && !shape.tiny_alpha) return;
-    if (shape.has_groups() || shape.has_pointer_arrays() || shape.has_epilogue() || shape.one_buffer)
-        refuse("overlap and tiny-alpha take no groups, pointer arrays, epilogue or one-buffer");
-    if (shape.b_type != shape.a_type || shape.c_type != shape.a_type)
-        refuse("overlap and tiny-alpha need one type for A, B and C");
-    if (shape.tiny_alpha && shape.a_type != BMM_F32) refuse("tiny-alpha needs f32");
-    // Otherwise C's first element would depend on itself, and grow or shrink from call to call.
-    if (shape.overlap && shape.m == 1) refuse("overlap needs an M of at least 2");
-}
-
-void check_epilogue(const Shape& shape) {
-    if (shape.bias_c && shape.bias) refuse("'bias-c' contradicts 'bias'");
-    if (shape.addend_c && shape.addend) refuse("'addend-c' contradicts 'addend'");
-    if (shape.addend && (shape.has_pointer_arrays() || shape.one_buffer))
-        refuse("addend takes no pointers, shuffled or one-buffer");
-    if (!shape.scale_tensor && !shape.scale_block) return;
-    if (shape.scale_a || shape.scale_b || shape.scale_tensor == shape.scale_block)
-        refuse("scale-tensor and scale-block take no other scales");
-    if (!is_8_bit(shape.a_type) && !is_8_bit(shape.b_type))
-        refuse("scale-tensor and scale-block need an 8-bit input");
-}
-
-void check_combination(const Shape& shape) {
-    const bool rearranged = shape.share_a || shape.share_b || shape.interleave_c;
-    if (rearranged && shape.batch.empty()) refuse("share-a, share-b and interleave-c need a batch");
-    check_epilogue(shape);
-    check_plain_forms(shape);
-    if (shape.plan && !shape.can_be_planned()) refuse("plan takes no groups, pointer arrays or tensors");
-    if (shape.has_pointer_arrays() && (shape.has_groups() || shape.reads_c() || shape.tensors))
-        refuse("pointers and shuffled take no ragged, skewed, grouped, bias-c, addend-c or tensors");
-    if (shape.one_buffer && (rearranged || shape.has_groups()))
-        refuse("one-buffer takes no share-a, share-b, interleave-c, ragged, skewed or grouped");
-    if (shape.one_buffer) check_one_buffer(shape);
-    if (!shape.has_groups()) return;
-    if (shape.batch.size() != 1 || shape.batch[0] > kMaxGroups) {
-        refuse("ragged, skewed and grouped need one batch size, of at most {}", kMaxGroups);
-    }
-    if (rearranged || (shape.grouped && (shape.is_ragged() || shape.has_epilogue() || shape.tensors))) {
-        refuse(
-            "groups cannot be shared or interleaved, and grouped takes no ragged, skewed, tensors, bias, "
-            "addend, activation or scale");
-    }
-}
-
 Shape shape_from(std::span<const std::string> words) {
     if (words.empty()) refuse("a shape is missing");
     Shape shape;
@@ -246,6 +215,10 @@ Shape shape_from(std::span<const std::string> words) {
 
 }  // namespace
 
+std::span<const Flag> shape_flags() {
+    return kFlags;
+}
+
 int64_t Shape::products() const {
     return std::accumulate(batch.begin(), batch.end(), int64_t{1}, std::multiplies());
 }
@@ -253,7 +226,7 @@ int64_t Shape::products() const {
 bool Shape::is_plain_blas() const {
     const bool blas_type = a_type == BMM_F32 || a_type == BMM_F64 || is_complex(a_type);
     return blas_type && b_type == a_type && c_type == a_type && batch.size() <= 1 && !has_epilogue() &&
-           !has_groups() && !tiny_alpha;
+           !has_groups() && !tiny_alpha && !needs_tensors();
 }
 
 Shape parse_shape(std::string_view text) {

@@ -108,7 +108,7 @@ void describe_tensors(const bench::Layout& layout, ProductOptions options, Probl
 
     const TensorCall call{1, shape.addend || shape.addend_c ? 1.0 : 0.0, views[kA], views[kB], views[kC]};
     if (!shape.is_ragged()) return describe_matmul(call, options, problem);
-    describe_ragged(call, view({std::ssize(layout.row_offsets)}, {}, BMM_I64), options, problem);
+    describe_ragged(call, view({std::ssize(layout.offsets)}, {}, BMM_I64), options, problem);
 }
 
 std::unique_ptr<MachineRecord> record_of(const DeviceProperties& device) {
