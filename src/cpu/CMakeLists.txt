@@ -7,6 +7,10 @@ mark_as_advanced(BMM_EMULATE_AVX512)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB tiles CONFIGURE_DEPENDS tiles/*.cpp)
 list(REMOVE_ITEM sources ${tiles})
+# These tiles are for a unit that only one set has.
+file(GLOB tiles_of_avx512 CONFIGURE_DEPENDS tiles/amx_*.cpp tiles/bfloat_dot.cpp)
+file(GLOB tiles_of_neon CONFIGURE_DEPENDS tiles/mmla_*.cpp)
+list(REMOVE_ITEM tiles ${tiles_of_avx512} ${tiles_of_neon})
 bmm_add_part(bmm_cpu ${sources})
 target_link_libraries(bmm_cpu PUBLIC ${CMAKE_DL_LIBS})
 # Every fused multiply-add is written out, so that bits do not depend on the optimiser.
@@ -16,7 +20,7 @@ target_compile_options(bmm_cpu PRIVATE -fno-tree-slp-vectorize)
 
 # Compiles the kernels for the set `name`, with isa/`header`.hpp and the remaining arguments as flags.
 function(bmm_add_instruction_set name header vector_bytes)
-    bmm_add_part(bmm_cpu_${name} ${tiles})
+    bmm_add_part(bmm_cpu_${name} ${tiles} ${tiles_of_${name}})
     target_compile_definitions(bmm_cpu_${name} PRIVATE
         BMM_ISA=${name} BMM_ISA_NAME="${name}" BMM_ISA_SET=${name}_set BMM_ISA_HEADER="cpu/isa/${header}.hpp"
         BMM_VECTOR_BYTES=${vector_bytes})
@@ -53,5 +57,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
         bmm_add_instruction_set(avx512 avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
     endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-    bmm_add_instruction_set(neon neon 16)
+    # Before it allocates registers, g++ would move loads so far ahead that sums spill.
+    bmm_add_instruction_set(neon neon 16 $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()

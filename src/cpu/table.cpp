@@ -1,6 +1,7 @@
 // Lists each family with each sum type that it serves. A name reads family, type, main tile, instruction set.
 #include "cpu/table.hpp"
 
+#include "cpu/device/amx_state.hpp"
 #include "cpu/device/cpu_queue.hpp"
 #include "cpu/device/host.hpp"
 #include "cpu/driver/spans.hpp"
@@ -48,6 +49,17 @@ Priority priority_of(const CpuKernel& kernel) {
     return is_slow_dot || kernel.family == &kGenericFamily ? Priority::kLastResort : Priority::kUsual;
 }
 
+// Any kernel may hand a part of its product to another, on any thread. So this goes by the types and the
+// precision.
+bool may_reach_amx(const Problem& problem) {
+    const bmm_dtype a = problem.a().type, b = problem.b().type;
+    const WeightLayout* const packed = problem.is_packed() ? problem.packed.layout : nullptr;
+    if (a == BMM_BF16 && (packed != nullptr ? packed->codes == Codes::kBF16 : b == BMM_BF16)) return true;
+    const bool has_codes = packed != nullptr ? packed->codes <= Codes::kByte : is_integer_byte(b);
+    return problem.precision == BMM_PRECISION_INT8 ? has_codes || is_integer_byte(a)
+                                                   : has_codes && is_integer_byte(a);
+}
+
 }  // namespace
 
 const char* CpuKernel::refusal(const Problem& problem, const DeviceProperties& /*host*/) const {
@@ -61,6 +73,8 @@ Estimate CpuKernel::estimate(const Problem& problem, const DeviceProperties& /*h
 }
 
 const char* CpuKernel::launch(const Problem& problem, int32_t pieces, Queue& queue) const {
+    if (variant.isa->chosen_extension == Extension::kAmx && may_reach_amx(problem)) [[unlikely]]
+        require_amx_state();
     run_whole(*family, problem, variant, {static_cast<CpuQueue&>(queue).pool(), pieces, {}});
     return nullptr;
 }
@@ -140,11 +154,11 @@ Table::Table(const InstructionSet& isa, const DeviceProperties& host, const Mach
     : untiled_{this, &isa, &host, &machine, kNoType, nullptr, nullptr, {}} {
     for (const bmm_dtype type : {BMM_F32, BMM_F64, BMM_C64, BMM_C128, BMM_I32}) add_families(type);
     for (const TileSet* const* tiles = isa.tile_sets; *tiles != nullptr; ++tiles) {
-        if ((*tiles)->is_grouped() && has_extension((*tiles)->extension))
+        if ((*tiles)->is_grouped() && isa.uses((*tiles)->extension))
             add("packed", kPackedFamily, (*tiles)->sum_type, Form::kOuter, *tiles);
     }
     for (const WeightTileSet* const* tiles = isa.weights->sets; *tiles != nullptr; ++tiles) {
-        if (has_extension((*tiles)->extension)) add_weight_kernels(**tiles);
+        if (isa.uses((*tiles)->extension)) add_weight_kernels(**tiles);
     }
     implementations_.emplace_back(std::string("groups_") + isa.name, kGroupsFamily, untiled_);
 

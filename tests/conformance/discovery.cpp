@@ -1,6 +1,8 @@
 // Offers each probe, without data, to every kernel that has not yet accepted its types.
 #include "discovery.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <span>
 #include <sstream>
@@ -119,14 +121,17 @@ const std::vector<Probe>& probes() {
     return list;
 }
 
+bool is_chosen(const std::string& kernel) {
+    return fnmatch((setting("BMM_TEST_KERNEL") + "*").c_str(), kernel.c_str(), 0) == 0;
+}
+
 std::vector<std::string> chosen_kernels(const Device& device) {
     const std::string shard = setting("BMM_TEST_SHARD");
     const int shards = shard.empty() ? 1 : std::stoi(shard.substr(shard.find('/') + 1));
     int position = shard.empty() ? 0 : shards + 1 - std::stoi(shard);
     std::vector<std::string> names = device.kernels();
-    std::erase_if(names, [&](const std::string& name) {
-        return !name.starts_with(setting("BMM_TEST_KERNEL")) || position++ % shards != 0;
-    });
+    std::erase_if(names,
+                  [&](const std::string& name) { return !is_chosen(name) || position++ % shards != 0; });
     return names;
 }
 

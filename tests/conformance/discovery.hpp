@@ -32,7 +32,10 @@ struct KernelProfile {
     std::string unavailable{};
 };
 
-// Those that start with BMM_TEST_KERNEL; with BMM_TEST_SHARD=i/n, every nth of them from the ith.
+// Whether it starts with BMM_TEST_KERNEL, in which * stands for anything.
+bool is_chosen(const std::string& kernel);
+
+// Those that are; with BMM_TEST_SHARD=i/n, every nth of them from the ith.
 std::vector<std::string> chosen_kernels(const Device& device);
 
 // Such kernels take nothing but packed weights, and weights_kernels_test.cpp sweeps them.

@@ -89,8 +89,8 @@ void for_each_kernel(bool only_streaming, Test test) {
         }
         std::vector<std::string> names = device.kernels();
         std::erase_if(names, [&](const std::string& name) {
-            return !name.starts_with(setting("BMM_TEST_KERNEL")) || name.starts_with("cublas") ||
-                   is_for_weights(name) || (only_streaming && streaming_workloads(name).empty());
+            return !is_chosen(name) || name.starts_with("cublas") || is_for_weights(name) ||
+                   (only_streaming && streaming_workloads(name).empty());
         });
         for (const KernelProfile& kernel : discover(device, names)) {
             if (kernel.homes.empty()) {

@@ -119,7 +119,7 @@ TEST_CASE("a cover has each element in exactly one tile, of a width that its ker
 
 TEST_CASE("an unknown instruction set is an argument error that lists the known ones") {
     CHECK_THROWS_WITH(choose_instruction_set("sse9"),
-                      "BMM_CPU_ISA is \"sse9\", but must be portable, avx2, avx512 or neon");
+                      "BMM_CPU_ISA is \"sse9\", but must be portable, avx2, avx512, amx or neon");
     CHECK(test::runnable_sets().back() == &choose_instruction_set(""));
     CHECK(test::runnable_sets().size() < 4);
 }

@@ -28,8 +28,11 @@ unsigned registers_that_the_system_saves() {
 }
 
 X86Features read_features() {
-    constexpr unsigned kYmmRegisters = 0x06, kZmmRegisters = 0xe6;
+    constexpr unsigned kYmmRegisters = 0x06, kZmmRegisters = 0xe6, kTileRegisters = 0x60000;
+    // Compilers' headers differ in their names for these.
+    constexpr unsigned kAmxBf16 = 1U << 22, kAmxTile = 1U << 24, kAmxInt8 = 1U << 25;
     const Leaf basic(1), extended(7);
+    const unsigned later = extended.eax >= 1 ? Leaf(7, 1).eax : 0;
     const unsigned saved = has_all(basic.ecx, bit_OSXSAVE) ? registers_that_the_system_saves() : 0;
     X86Features features;
     features.avx2 = has_all(saved, kYmmRegisters) && has_all(basic.ecx, bit_AVX | bit_FMA | bit_F16C) &&
@@ -37,7 +40,10 @@ X86Features read_features() {
     features.avx512 = features.avx2 && has_all(saved, kZmmRegisters) &&
                       has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
     features.vnni = features.avx512 && has_all(extended.ecx, bit_AVX512VNNI);
-    features.bf16_dot = features.avx512 && extended.eax >= 1 && has_all(Leaf(7, 1).eax, bit_AVX512BF16);
+    features.bf16_dot = features.avx512 && has_all(later, bit_AVX512BF16);
+    features.avx_vnni = features.avx2 && has_all(later, bit_AVXVNNI);
+    features.amx = features.avx512 && has_all(saved, kTileRegisters) &&
+                   has_all(extended.edx, kAmxBf16 | kAmxTile | kAmxInt8);
     features.is_amd = Leaf(0).ebx == signature_AMD_ebx;
     return features;
 }

@@ -45,6 +45,8 @@ double in_order_cycles(const TileSet& tiles, int64_t rows, int64_t columns, int6
 double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
     constexpr double kToWidenFp8 = 2.5, kDotAndAdd = 1.25, kStraddlingSlowdown = 1.15;
     constexpr double kToEndDots = 7, kToEndOneDot = 1.75, kToEndTile = 3, kToEndWideRow = 0.25;
+    // Guesses: a unit's last product must finish, and its sums pass through memory.
+    constexpr double kToEndUnitTile = 100, kToEndUnitSum = 2;
     const bool is_dot = tiles.form == Form::kDot;
     const auto steps = static_cast<double>(is_dot ? ceil_div(depth, tiles.lanes) : depth);
     const double passes = is_complex(tiles.sum_type) ? 2 : 1;
@@ -62,11 +64,16 @@ double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
     double cycles = 0;
     for (const TileGrid& grid : cover.grids()) {
         const double sums = grid.rows * grid.vectors;
+        const int at_once = tiles.group.rows_at_once;
         const double step =
-            passes * std::max({(sums * step_work + b_work * grid.vectors) / kMultiplyAddsPerCycle,
-                               (grid.rows + grid.vectors) / kLoadsPerCycle, latency});
+            at_once > 0
+                ? ceil_div(grid.rows, at_once) * grid.vectors
+                : passes * std::max({(sums * step_work + b_work * grid.vectors) / kMultiplyAddsPerCycle,
+                                     (grid.rows + grid.vectors) / kLoadsPerCycle, latency});
         const double ending = is_dot ? kToEndDots + sums * kToEndOneDot
-                                     : kToEndTile + grid.rows * (grid.vectors == 1 ? 1 : kToEndWideRow);
+                              : at_once > 0
+                                  ? kToEndUnitTile + sums * kToEndUnitSum
+                                  : kToEndTile + grid.rows * (grid.vectors == 1 ? 1 : kToEndWideRow);
         cycles +=
             static_cast<double>(grid.row_tiles * grid.column_tiles) * (steps * step * straddling + ending);
     }

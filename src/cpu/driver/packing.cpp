@@ -226,7 +226,8 @@ int Packer::fill_groups(const Operand& from, int64_t lines, int64_t terms, const
                         {source, grouped, part.col_stride * size, all_lines * lane_bytes_, width, all_lines});
                 }
                 if (tiles_.least_exponent != nullptr)
-                    exponent = std::min(exponent, tiles_.least_exponent(lanes, all_lines * depth));
+                    exponent =
+                        std::min(exponent, tiles_.least_exponent(lanes, all_lines * depth * lane_bytes_ / 4));
                 Operand target = to;
                 target.data = advance(static_cast<char*>(to.data) + panel * repeat.to_step, to.type,
                                       line * to.row_stride + term / group.terms * to.col_stride);

@@ -29,16 +29,6 @@ inline int64_t tile_depth(const Problem& problem, const TileSet& tiles, int64_t 
     return is_complex(problem.a().type) && !is_complex(tiles.sum_type) ? 2 * terms : terms;
 }
 
-// Above every exponent field of bf16.
-constexpr int kNoExponent = 256;
-
-// Products are multiples of the elements' last places. While those are normal, so is every sum but zero.
-inline bool bfloat_dot_may_flush(int least_exponent_of_a, int least_exponent_of_b) {
-    constexpr int kLeastExponentSum = 2 * (127 + 7) - 126;
-    return least_exponent_of_a == 0 || least_exponent_of_b == 0 ||
-           least_exponent_of_a + least_exponent_of_b < kLeastExponentSum;
-}
-
 // Multiplies a packed block of A or B, of a floating-point type, by its scales.
 void apply_scales(const Problem& problem, const InstructionSet& isa, const Origin& origin, Role role,
                   const Item& item, Range lines, Range terms, const Operand& packed);

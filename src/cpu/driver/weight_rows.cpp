@@ -1,5 +1,7 @@
 #include "cpu/driver/weight_rows.hpp"
 
+#include <atomic>
+
 #include "cpu/driver/packing.hpp"
 #include "cpu/driver/weight_packing.hpp"
 
@@ -29,6 +31,33 @@ int64_t WeightRows::extra_rows(const Problem& problem, const WeightTileSet& set)
 int64_t WeightRows::strip_bytes(const WeightTileSet& set, int64_t rows) {
     return rows * kStripTerms * set.term_bytes +
            (set.round != nullptr ? 3 * numbers_in_strip(rows) * int64_t{sizeof(float)} : 0);
+}
+
+int WeightRows::least_exponent(const Problem& problem, const InstructionSet& isa, Pool& pool) {
+    constexpr int64_t kRows = 8, kTerms = 1024;
+    constexpr double kSecondsPerTerm = 1e-10;
+    const int64_t bands = ceil_div(problem.m, kRows), items = problem.batch_count() * problem.reduce_count();
+    std::atomic<int> least = kNoExponent;
+    const double seconds =
+        static_cast<double>(items * problem.m) * static_cast<double>(problem.k) * kSecondsPerTerm;
+    pool.run(items * bands, seconds, [&](int64_t first, int64_t end) {
+        uint16_t staged[kRows * kTerms];
+        int own = kNoExponent;
+        for (int64_t task = first; task < end; ++task) {
+            const int64_t index = task / bands, row = task % bands * kRows,
+                          rows = std::min(kRows, problem.m - row);
+            const Item item = term_at(problem, item_at(problem, index / problem.reduce_count()),
+                                      index % problem.reduce_count());
+            for (int64_t term = 0; term < problem.k; term += kTerms) {
+                const int64_t terms = std::min(kTerms, problem.k - term);
+                copy_block(isa, operand_at(problem, item, kA, row, term), {staged, terms, 1, BMM_BF16, false},
+                           rows, terms);
+                own = std::min(own, least_exponent_of(staged, rows * terms));
+            }
+        }
+        for (int seen = least; own < seen && !least.compare_exchange_weak(seen, own);) continue;
+    });
+    return least;
 }
 
 WeightRows::WeightRows(const Problem& problem, const InstructionSet& isa, const WeightTileSet& set,
@@ -135,7 +164,7 @@ void WeightRows::pair_up(const Item& item, Range rows, Range terms, char* to) {
     const int64_t pairs = ceil_div(terms.size, 2);
     for (int64_t row = 0; row < rows.size; ++row) {
         auto* const line = reinterpret_cast<uint16_t*>(to) + row * kStripTerms;
-        if (terms.size % 2 != 0) line[terms.size] = kNegativeZero;
+        std::fill(line + terms.size, line + round_up(terms.size, kUnitTerms), kNegativeZero);
         least_exponent_ = std::min(least_exponent_, least_exponent_of(line, 2 * pairs));
         for (int64_t pair = 0; pair < pairs; ++pair) {
             uint32_t both = 0;

@@ -24,6 +24,9 @@ public:
         return problem.reduce_count() * ceil_div(problem.k, kStripTerms);
     }
 
+    // Of all the terms of an A of bf16.
+    static int least_exponent(const Problem& problem, const InstructionSet& isa, Pool& pool);
+
     // If `memory` is for one strip and not for all, each is prepared again whenever it is needed.
     WeightRows(const Problem& problem, const InstructionSet& isa, const WeightTileSet& set,
                const Origin& origin, int zero, int block_terms, char* memory, bool holds_all);

@@ -65,13 +65,15 @@ WeightPlan::WeightPlan(const Problem& product, const Variant& variant, const Wei
     most_rows = holds_all_strips ? std::min(fitting, kMostRows) : kMostRows;
     // Where nothing is widened, reading the weights again costs less than letting A and C leave L2.
     constexpr int64_t kRowsToHideMemory = 144;
-    if (reads_for_free && set.round == nullptr && problem.is_packed() && holds_all_strips) {
+    if (reads_for_free && set.round == nullptr && !set.has_unit() && problem.is_packed() &&
+        holds_all_strips) {
         const int64_t in_l2 = variant.host->l2_bytes / 2 / (row_bytes * WeightRows::strip_count(problem));
         most_rows = std::min(most_rows, std::max(in_l2, kRowsToHideMemory));
     }
 }
 
 bool WeightPlan::widens_for(int64_t rows) const {
+    if (set.has_unit()) return reading->widen != nullptr;
     return scales_each_weight || (!reads_for_free && rows > int64_t{kMostReadingBands} * reading->most_rows);
 }
 
@@ -191,7 +193,8 @@ bool WeightSweep::sum_group(const PanelGroup& group) {
 void WeightSweep::add_item(const Item& item, const PanelGroup& group, int64_t first_strip) {
     const int step_shift = std::countr_zero(static_cast<unsigned>(terms_in_step(plan_.facts.codes))),
               block_shift = std::countr_zero(static_cast<unsigned>(plan_.block_terms));
-    const bool is_one_tile = !widens_ && all_rows_ <= plan_.reading->most_rows && group.count == tile_panels_;
+    const bool is_one_tile = !widens_ && !plan_.set.has_unit() && all_rows_ <= plan_.reading->most_rows &&
+                             group.count == tile_panels_;
     WeightRun run = common_;
     if (has_half_scales_) source_.point_at_half_scales(item, group, run);
     for (int64_t term = 0, strip = first_strip; term < problem_.k; term += kStripTerms, ++strip) {
@@ -239,7 +242,7 @@ void WeightSweep::add_strip(const Item& item, const PanelGroup& group, Range ter
             ready.steps *= growth;
             ready.steps_in_block *= growth;
             run_bands(ready, set.ready, next);
-        } else if (all_rows_ <= plan_.reading->most_rows) {
+        } else if (all_rows_ <= plan_.reading->most_rows && !set.has_unit()) {
             plan_.reading->band[all_rows_ - 1](run);
         } else {
             run_bands(run, *plan_.reading, next);
@@ -282,10 +285,11 @@ void WeightSweep::scale_each_weight(const Item& item, const PanelGroup& group, R
 void WeightSweep::run_bands(WeightRun run, const WeightTiles& tiles, const char* next) const {
     const WeightTileSet& set = plan_.set;
     const auto all_rows = static_cast<int>(all_rows_), bands = ceil_div(all_rows, tiles.most_rows);
-    const int fetching = std::min<int>(bands, kMostFetchingBands);
+    const int fetching = set.has_unit() ? bands : std::min<int>(bands, kMostFetchingBands);
     const int strip_bytes = kStripTerms / terms_in_step(plan_.facts.codes) * kStepBytes;
     run.fetch = next;
     run.fetch_step = std::min(kStepBytes, ceil_div(strip_bytes, fetching * run.steps));
+    if (set.has_unit()) return set.unit.run(run, all_rows);
     const bool is_ready = tiles.widen == nullptr;
     // The last two bands share what is left, so that neither has one row, whose tile has other columns.
     for (int band = 0, left = all_rows; band < bands; ++band) {

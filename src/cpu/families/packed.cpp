@@ -34,6 +34,9 @@ Blocking plan_packed(const Problem& problem, const Variant& variant, int64_t pie
     const bool is_short = problem.m <= kShortRows;
     if (is_short && problem.b().col_stride == 1 && problem.n * size_of(problem.b().type) > kLongRowBytes)
         terms /= kCutsOfShortSum;
+    // A tall unit's slab must leave half of L1 to B, and each further cut costs it too much.
+    if (const Grouping& group = plan.tiles->group; group.rows_at_once > 0)
+        terms = variant.host->l1_bytes / 2 / (plan.tiles->main().most_rows * group.cell_bytes) * group.terms;
     return sized(plan, problem, variant, terms,
                  variant.host->l2_bytes / (is_short ? kShortBlocksInL2 : kBlocksInL2));
 }

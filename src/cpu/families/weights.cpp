@@ -1,7 +1,6 @@
 // The weights family multiplies packed weights by any number of rows. The bytes family gives an ordinary B of
 // i8 or u8 the same tiles, by laying it out in panels as it goes. Each kernel has one kind of arithmetic.
-#include <cfenv>
-
+#include "core/support/float_mode.hpp"
 #include "cpu/device/scratch.hpp"
 #include "cpu/driver/cost.hpp"
 #include "cpu/driver/partition.hpp"
@@ -18,7 +17,10 @@ Features shared_features(const Variant& variant, ValueSet of_b) {
 }
 
 Features packed_features(const Variant& variant) {
-    return shared_features(variant, set_of(BMM_PACKED)) | feature::kFixedOrder;
+    // A unit adds floating-point terms in an order of its own.
+    const WeightTileSet& set = *variant.weight_tiles;
+    return shared_features(variant, set_of(BMM_PACKED)) |
+           feature::kFixedOrder.only_if(!set.has_unit() || set.round != nullptr);
 }
 
 Features byte_features(const Variant& variant) {
@@ -50,7 +52,7 @@ const char* arithmetic_refusal(const Problem& problem, const Variant& variant, c
 }
 
 bool is_quick(const WeightTileSet& set, const Variant& variant) {
-    return has_extension(set.extension) &&
+    return !set.has_unit() && variant.isa->uses(set.extension) &&
            (set.extension != Extension::kBf16Dot || variant.machine->has_quick_bf16_dot);
 }
 
@@ -60,15 +62,18 @@ const WeightTileSet& first_set(const Variant& variant, auto is_wanted) {
     return **set;
 }
 
-// The kinds of arithmetic differ in their bits, so in batch-invariant mode only the quickest may serve.
+// The kinds of arithmetic differ in their bits, so in batch-invariant mode only the quickest on vectors may
+// serve, and a unit that sums the same integers.
 const char* packed_refusal(const Problem& problem, const Variant& variant) {
     if (const char* reason = arithmetic_refusal(problem, variant, *variant.weight_tiles)) return reason;
     if (!has_chains(problem, variant.sum_type)) return nullptr;
     const WeightTileSet& quickest = first_set(variant, [&](const WeightTileSet& set) {
         return is_quick(set, variant) && arithmetic_refusal(problem, variant, set) == nullptr;
     });
-    return &quickest == variant.weight_tiles ? nullptr
-                                             : "in batch-invariant mode another kernel fixes the bits";
+    const WeightTileSet& own = *variant.weight_tiles;
+    const bool has_its_bits = &own == &quickest || (own.has_unit() && own.arithmetic == quickest.arithmetic &&
+                                                    own.most_block_terms == quickest.most_block_terms);
+    return has_its_bits ? nullptr : "in batch-invariant mode another kernel fixes the bits";
 }
 
 bool has_panel_order(const Operand& bytes) {
@@ -98,7 +103,10 @@ double cycles_of(const Problem& problem, const WeightPlan& plan, const Variant& 
     const double cells = k * set.term_bytes / 4, blocks = std::ceil(k / plan.block_terms);
     const double passes = plan.widens_for(problem.m) ? 2 : std::ceil(rows / plan.reading->most_rows);
     const double per_vector =
-        rows * (cells * set.cycles + blocks * (set.round != nullptr ? kToEndIntegerBlock : kToEndBlock)) +
+        static_cast<double>(round_up(problem.m + plan.extra_rows, set.unit.rows_at_once)) * cells *
+            set.cycles +
+        rows * blocks *
+            ((set.round != nullptr ? kToEndIntegerBlock : kToEndBlock) + set.unit.cycles_to_end_block) +
         passes * cells * kToReadCells + (problem.is_packed() ? 0 : kToLayOut * k / 4);
     const double strips =
         std::ceil(k / kStripTerms) * static_cast<double>(ceil_div(problem.n, kMostGroupColumns));
@@ -110,9 +118,12 @@ double cycles_of(const Problem& problem, const WeightPlan& plan, const Variant& 
 }
 
 Estimate estimate(const Problem& problem, const Variant& variant) {
-    return {
-        (kPlanningCycles + cycles_of(problem, WeightPlan(problem, variant, *variant.weight_tiles), variant)) *
-        kSecondsPerCycle};
+    // A few rows wait for memory. Vectors are known to keep up with it, so a unit is made to lose.
+    constexpr int64_t kRowsLeftToVectors = 4;
+    const WeightTileSet& set = *variant.weight_tiles;
+    const double handicap = set.has_unit() && problem.m <= kRowsLeftToVectors ? 4 : 1;
+    return {(kPlanningCycles + handicap * cycles_of(problem, WeightPlan(problem, variant, set), variant)) *
+            kSecondsPerCycle};
 }
 
 // A task is some rows of one item, against some of its panels. Threads that share rows each prepare them, and
@@ -122,7 +133,8 @@ public:
     Tasks(const WeightPlan& plan, int64_t most_rows, int64_t threads) {
         constexpr int64_t kLeastSharedRows = 96;
         const Problem& problem = plan.problem;
-        const int64_t items = problem.batch_count(), unit = plan.set.ready.most_rows;
+        const int64_t items = problem.batch_count(),
+                      unit = std::clamp<int64_t>(most_rows / 4, 1, plan.set.ready.most_rows);
         // Cutting at whole bands can add nearly two to a part.
         int64_t parts = problem.m <= most_rows ? 1 : ceil_div(problem.m, most_rows - 2 * unit);
         if (!divides_well(items * parts, threads) && problem.m >= kLeastSharedRows * threads)
@@ -146,6 +158,15 @@ private:
     int64_t count_;
 };
 
+// A unit's bits are not those of multiply-adds, and tasks depend on the threads. So either all tasks use it,
+// or none.
+bool may_use_bfloats(const Problem& problem, const Variant& variant, Pool& pool) {
+    if (!rounds_to_nearest()) return false;
+    return !variant.weight_tiles->has_unit() ||
+           !bfloat_dot_may_flush(WeightRows::least_exponent(problem, *variant.isa, pool),
+                                 problem.packed.layout->least_exponent);
+}
+
 void run(const Problem& problem, const Variant& variant, const Launch& launch) {
     // Only spans that follow A's scales, and groups that are ragged in k, can start inside a step or a block.
     if (problem.is_packed() && launch.origin.k % kTermsInRun != 0)
@@ -158,8 +179,8 @@ void run(const Problem& problem, const Variant& variant, const Launch& launch) {
     // mode.
     const WeightTileSet& floats = first_set(
         variant, [](const WeightTileSet& set) { return set.arithmetic == WeightArithmetic::kFloats; });
-    const bool has_dot =
-        variant.weight_tiles->arithmetic == WeightArithmetic::kBFloats && std::fegetround() == FE_TONEAREST;
+    const bool has_dot = variant.weight_tiles->arithmetic == WeightArithmetic::kBFloats &&
+                         may_use_bfloats(problem, variant, launch.pool);
     const WeightPlan careful(
         problem, variant,
         variant.weight_tiles->arithmetic == WeightArithmetic::kBFloats ? floats : *variant.weight_tiles);
@@ -174,6 +195,7 @@ void run(const Problem& problem, const Variant& variant, const Launch& launch) {
         with_scratch(with.scratch_bytes(tasks.most_rows()), [&](char* scratch) {
             WeightSweep sweep(with, variant, launch.origin, tasks.most_rows(), scratch);
             while (first < end && tasks.run(sweep, first)) ++first;
+            if (with.set.unit.leave != nullptr) with.set.unit.leave();
         });
         return first;
     };

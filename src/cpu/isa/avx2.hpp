@@ -1,8 +1,10 @@
-// AVX2 with FMA and F16C.
+// AVX2 with FMA and F16C. AVX-VNNI's dots are assembly, so that the compiler cannot use that extension
+// anywhere else.
 #pragma once
 
 #include <immintrin.h>
 
+#include "cpu/isa/instruction_set.hpp"
 #include "cpu/isa/vector.hpp"
 
 namespace bmm::cpu::BMM_ISA {
@@ -81,6 +83,28 @@ struct IntegerDot {
     static BMM_INLINE Vector<uint32_t, 16> step(Vector<uint32_t, 16> a, Vector<uint32_t, 16> b,
                                                 Vector<uint32_t, 16> sum) {
         return sum + (Vector<uint32_t, 16>)_mm_madd_epi16((__m128i)a, (__m128i)b);
+    }
+};
+
+// Signed bytes times any unsigned ones, with AVX-VNNI. Without {vex}, the assembler would choose AVX-512's
+// encoding.
+#define BMM_MIXED_BYTE_DOT
+struct MixedByteDot {
+    static BMM_INLINE Words step(Words a, Words codes, Words sum) {
+        asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(a));
+        return sum;
+    }
+};
+
+#define BMM_EXTENDED_INTEGER_DOT
+struct ExtendedIntegerDot {
+    using Narrow = int16_t;
+    static constexpr Extension kExtension = Extension::kAvxVnni;
+    static constexpr const char* kSuffix = "vnni";
+    template <class V>
+    static BMM_INLINE V step(V a, V b, V sum) {
+        asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+        return sum;
     }
 };
 

@@ -4,6 +4,7 @@
 
 #include <xmmintrin.h>
 
+#include "cpu/isa/amx.hpp"
 #include "cpu/isa/instruction_set.hpp"
 #include "cpu/isa/vector.hpp"
 

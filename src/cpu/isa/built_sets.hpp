@@ -5,11 +5,11 @@
 
 namespace bmm::cpu {
 
-extern const InstructionSet avx512_set, avx2_set, neon_set, portable_set;
+extern const InstructionSet avx512_set, amx_set, avx2_set, neon_set, portable_set;
 
 inline constexpr const InstructionSet* kBuiltSets[] = {
 #ifdef BMM_WITH_AVX512
-    &avx512_set,
+    &avx512_set, &amx_set,
 #endif
 #ifdef BMM_WITH_AVX2
     &avx2_set,

@@ -57,15 +57,20 @@ struct InstructionSet {
     // Null if there is no vector kernel for the pair.
     MoveKernel (*converter)(bmm_dtype from, bmm_dtype to);
     const WeightKernels* weights;
+    // One that has_extension() does not grant, but that was asked for by name.
+    Extension chosen_extension = Extension::kNone;
 
+    bool uses(Extension extension) const;
     // Whether a vector is as long as a cache line, so that it straddles two unless it is aligned.
     BMM_INLINE bool has_line_vectors() const { return vector_bytes == kCacheLine; }
     BMM_INLINE const RealKernels& real(int bytes) const { return bytes == 4 ? *f32 : *f64; }
 };
 
-// The set with this name, or the best that this processor runs if it is empty.
+// The set with this name, or the best that this processor runs if it is empty. "amx" is AVX-512's set with
+// that extension chosen, and is never the default.
 const InstructionSet& choose_instruction_set(std::string_view name);
 
+// Whether this processor has it, and it may be used unasked.
 bool has_extension(Extension extension);
 
 }  // namespace bmm::cpu

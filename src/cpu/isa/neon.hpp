@@ -1,5 +1,4 @@
-// AArch64's Advanced SIMD. The 8-bit dot is assembly, so that the compiler cannot use that extension anywhere
-// else.
+// AArch64's Advanced SIMD. The extensions are assembly, so that the compiler cannot use them anywhere else.
 #pragma once
 
 #include <arm_neon.h>
@@ -17,6 +16,20 @@ BMM_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
 }
 BMM_INLINE Vector<double> multiply_add(Vector<double> a, Vector<double> b, Vector<double> sum) {
     return vfmaq_f64(sum, a, b);
+}
+
+// Takes one lane of `a`, which may be a scalar or half a vector, and so saves a broadcast. As an intrinsic,
+// g++ 12 often keeps the broadcast.
+#define BMM_LANE_FORMS
+template <int kLane, class A>
+BMM_INLINE Floats multiply_add_lane(A a, Floats b, Floats sum) {
+    asm("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum) : "w"(b), "w"(a), "i"(kLane));
+    return sum;
+}
+template <int kLane, class A>
+BMM_INLINE Vector<double> multiply_add_lane(A a, Vector<double> b, Vector<double> sum) {
+    asm("fmla %0.2d, %1.2d, %2.d[%3]" : "+w"(sum) : "w"(b), "w"(a), "i"(kLane));
+    return sum;
 }
 
 BMM_INLINE Floats from_halves(Shorts halves) {
@@ -50,6 +63,37 @@ struct ExtendedIntegerDot {
         asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
         return sum;
     }
+    template <int kLane, class A>
+    static BMM_INLINE Words step_by_lane(A a, Words b, Words sum) {
+        asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.4b[%3]"
+            : "+w"(sum)
+            : "w"(b), "w"(a), "i"(kLane));
+        return sum;
+    }
 };
+
+// These take eight bytes of each of two rows, and of each of two columns, and add to a square of four sums,
+// in the order of rows.
+#define BMM_MMLA
+struct ByteSquares {
+    static BMM_INLINE Words step(Words rows, Words columns, Words sums) {
+        asm(".arch armv8.2-a+i8mm\n\tsmmla %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(rows), "w"(columns));
+        return sums;
+    }
+};
+
+// It flushes subnormal numbers, and rounds to odd in any mode.
+struct BFloatSquares {
+    static BMM_INLINE Floats step(Words rows, Words columns, Floats sums) {
+        asm(".arch armv8.2-a+bf16\n\tbfmmla %0.4s, %1.8h, %2.8h" : "+w"(sums) : "w"(rows), "w"(columns));
+        return sums;
+    }
+};
+
+// Row 0 or 1 of two squares that lie side by side.
+template <class V>
+BMM_INLINE V row_of_squares(int row, V left, V right) {
+    return row == 0 ? interleave<2, false>(left, right) : interleave<2, true>(left, right);
+}
 
 }  // namespace bmm::cpu::BMM_ISA

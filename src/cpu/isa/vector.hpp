@@ -52,6 +52,15 @@ BMM_INLINE V splat(LaneOf<V> value) {
     return value - V{};  // unlike adding 0, keeps the sign of -0
 }
 
+// Calls action.template operator()<i>() for each i below kCount, for instructions that need i as a constant.
+template <int kCount, class Action>
+BMM_INLINE void for_each_constant(const Action& action) {
+    if constexpr (kCount > 0) {
+        for_each_constant<kCount - 1>(action);
+        action.template operator()<kCount - 1>();
+    }
+}
+
 // Lane i of the result is lane Pick::lane(i, lanes) of `first` followed by `second`.
 template <class Pick, class V, size_t... kLane>
 BMM_INLINE auto shuffle_lanes(V first, V second, std::index_sequence<kLane...> /*lanes*/) {
@@ -66,6 +75,10 @@ BMM_INLINE auto shuffle(V first, V second) {
 template <int kFirst>
 struct LanesFrom {
     static constexpr int lane(int i, int /*lanes*/) { return kFirst + i; }
+};
+template <int kFirst>
+struct AlternateLanes {
+    static constexpr int lane(int i, int /*lanes*/) { return 2 * i + kFirst; }
 };
 struct SwappedPairs {
     static constexpr int lane(int i, int /*lanes*/) { return i ^ 1; }

@@ -81,7 +81,7 @@ struct BlockMove {
 using MoveKernel = void (*)(const BlockMove&);
 
 // Processor features that only some of an instruction set's tiles use.
-enum class Extension { kNone, kVnni, kBf16Dot, kArmDot };
+enum class Extension { kNone, kVnni, kAvxVnni, kBf16Dot, kAmx, kArmDot, kArmByteMatrix, kArmBFloatMatrix };
 
 // How tiles that take several terms in a step want their operands packed. A cell holds a step's terms of one
 // row of A, or of one column of B. In B the cells of a step are always adjacent.
@@ -95,7 +95,19 @@ struct Grouping {
     // Turn elements into cells, with terms that run across rows or along them. Columns and rows count the
     // source's, and the last cell is padded.
     MoveKernel from_rows = nullptr, from_columns = nullptr;
+    // For the time model: a unit that adds a step to a vector of this many rows in a cycle, or 0.
+    int rows_at_once = 0;
 };
+
+// Above every exponent field of bf16.
+constexpr int kNoExponent = 256;
+
+// Products are multiples of the elements' last places. While those are normal, so is every sum but zero.
+BMM_INLINE bool bfloat_dot_may_flush(int least_exponent_of_a, int least_exponent_of_b) {
+    constexpr int kLeastExponentSum = 2 * (127 + 7) - 126;
+    return least_exponent_of_a == 0 || least_exponent_of_b == 0 ||
+           least_exponent_of_a + least_exponent_of_b < kLeastExponentSum;
+}
 
 // The tile kernels for one kind of arithmetic.
 struct TileSet {
@@ -123,9 +135,9 @@ struct TileSet {
     // For the dot form in batch-invariant mode, or null. It sums one block in chains, and if it resumes, adds
     // them to C.
     BlockKernel in_order;
-    // Set for the bf16 dot, which flushes subnormal numbers and always rounds to nearest: tiles that sum the
-    // same lanes in the same order without those faults, and the least exponent field among the elements of
-    // `count` lanes that are not zero.
+    // Set for bf16 instructions, which flush subnormal numbers and ignore the rounding mode: tiles that read
+    // the same cells without those faults, and give the same bits for each sum that is not at risk; and the
+    // least exponent field among the elements of `count` lanes that are not zero.
     const TileSet* careful;
     int (*least_exponent)(const uint32_t* lanes, int64_t count);
 

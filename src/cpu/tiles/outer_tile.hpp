@@ -4,6 +4,8 @@
 //        A  a ->     [  sums  ][  sums  ]
 //           a ->     [  sums  ][  sums  ]      each a is broadcast, so A may have any strides
 //
+// On NEON an instruction takes a from a lane, so tall tiles load adjacent rows or terms of A as vectors.
+//
 // A sum takes its terms in order of k whatever the tile's shape, so shapes can be mixed without changing a
 // bit.
 #pragma once
@@ -37,6 +39,13 @@ struct RealArithmetic {
     static BMM_INLINE V step(V a, V b, V sum) {
         return multiply_add(a, b, sum);
     }
+#ifdef BMM_LANE_FORMS
+    template <int kLane, class A, class V>
+        requires std::is_floating_point_v<T>
+    static BMM_INLINE V step_by_lane(A a, V b, V sum) {
+        return multiply_add_lane<kLane>(a, b, sum);
+    }
+#endif
 };
 
 // Lanes that hold several terms each.
@@ -89,9 +98,9 @@ public:
             rows.start_at(a);
             fetch_c(c, run.c_row);
             if (fetches_b(run)) {
-                tile.template accumulate<true>(run, resumes, rows, b);
+                tile.template accumulate<true, kLoadsVectorsOfA>(run, resumes, rows, b);
             } else {
-                tile.template accumulate<false>(run, resumes, rows, b);
+                tile.template accumulate<false, kLoadsVectorsOfA>(run, resumes, rows, b);
             }
             tile.update(run.update, c, run.c_row);
             tile.write(c, run.c_row);
@@ -109,7 +118,7 @@ public:
         Lines<kRows> rows(opaque(run.a_row));
         rows.start_at(a);
         fetch_c(c, run.c_row);
-        tile.template accumulate<kFetchesB>(run, false, rows, b);
+        tile.template accumulate<kFetchesB, false>(run, false, rows, b);
         tile.update(run.update, c, run.c_row);
         tile.write(c, run.c_row);
     }
@@ -122,6 +131,19 @@ private:
     // hides the stores of the tile before it: 9 cycles in 33 at k = 4.
     static constexpr bool kStartsWithMultiplies =
         kVectors > 1 && std::is_same_v<Arithmetic, RealArithmetic<T>>;
+    static constexpr bool kTakesLanes = requires { Arithmetic::template step_by_lane<0>(T{}, V{}, V{}); };
+    static constexpr bool kLoadsVectorsOfA = kTakesLanes && kRows >= 4 && kVectors > 1 &&
+                                             std::is_same_v<typename Arithmetic::Stored, T> &&
+                                             !requires { Arithmetic::kComplex; };
+    using Factor = std::conditional_t<kTakesLanes, T, V>;
+
+    static BMM_INLINE Factor factor_at(const char* a) {
+        if constexpr (kTakesLanes) {
+            return load<T>(a);
+        } else {
+            return splat<V>(load<T>(a));
+        }
+    }
 
     BMM_INLINE explicit OuterTile(Columns columns) : columns_(columns) {
         BMM_UNROLL for (V& sum : sums_) sum = -V{};  // -0 + x is x, even for x = -0
@@ -150,9 +172,9 @@ private:
     template <bool kIsFirst = false, class LoadB>
     BMM_INLINE void add_outer_product(const Lines<kRows>& a, int a_offset, LoadB load_b) {
         constexpr bool kHoldsA = kRows < kVectors;
-        V held[kHoldsA ? kRows : kVectors];
+        std::conditional_t<kHoldsA, Factor, V> held[kHoldsA ? kRows : kVectors];
         if constexpr (kHoldsA) {
-            BMM_UNROLL for (int row = 0; row < kRows; ++row) held[row] = splat<V>(load<T>(a[row] + a_offset));
+            BMM_UNROLL for (int row = 0; row < kRows; ++row) held[row] = factor_at(a[row] + a_offset);
             BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
                 V b = load_b(v);
                 if constexpr (kRows > 1) keep_in_register(b);
@@ -165,19 +187,76 @@ private:
                 held[v] = b;
             }
             BMM_UNROLL for (int row = 0; row < kRows; ++row) {
-                const V broadcast = splat<V>(load<T>(a[row] + a_offset));
-                BMM_UNROLL for (int v = 0; v < kVectors; ++v) add<kIsFirst>(row, v, broadcast, held[v]);
+                const Factor factor = factor_at(a[row] + a_offset);
+                BMM_UNROLL for (int v = 0; v < kVectors; ++v) add<kIsFirst>(row, v, factor, held[v]);
             }
         }
     }
 
-    template <bool kIsFirst>
-    BMM_INLINE void add(int row, int v, V a, V b) {
+    template <bool kIsFirst, int kLane = 0, class A>
+    BMM_INLINE void add(int row, int v, A a, V b) {
         V& sum = sums_[row * kVectors + v];
-        sum = kIsFirst ? a * b : Arithmetic::step(a, b, sum);
+        if constexpr (kIsFirst) {
+            sum = a * b;
+        } else if constexpr (kTakesLanes) {
+            sum = Arithmetic::template step_by_lane<kLane>(a, b, sum);
+        } else {
+            sum = Arithmetic::step(a, b, sum);
+        }
     }
 
-    template <bool kFetchesB>
+    // For an A with adjacent rows.
+    BMM_INLINE void add_column_of_a(const char* a, const char* b) {
+        V rows[kRows / kLanes<T>];
+        BMM_UNROLL for (int i = 0; i < kRows / kLanes<T>; ++i) rows[i] = load<V>(a + i * sizeof(V));
+        BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
+            const V of_b = columns_.get(b, v);
+            for_each_constant<kRows>([&]<int kRow>() __attribute__((always_inline)) {
+                add<false, kRow % kLanes<T>>(kRow, v, rows[kRow / kLanes<T>], of_b);
+            });
+        }
+    }
+
+    // For an A with adjacent terms. Holding four of each row would leave no register for B.
+    BMM_INLINE void add_two_terms(const Lines<kRows>& a, const char* b, const char* next_b) {
+        using Pair = Vector<T, 2 * sizeof(T)>;
+        if constexpr (kRows <= 2 * kVectors) {
+            Pair rows[kRows];
+            BMM_UNROLL for (int row = 0; row < kRows; ++row) rows[row] = load<Pair>(a[row]);
+            for_each_constant<2>([&]<int kTerm>() __attribute__((always_inline)) {
+                BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
+                    const V of_b = columns_.get(kTerm == 0 ? b : next_b, v);
+                    BMM_UNROLL for (int row = 0; row < kRows; ++row)
+                        add<false, kTerm>(row, v, rows[row], of_b);
+                }
+            });
+        } else {
+            V first[kVectors], second[kVectors];
+            BMM_UNROLL for (int v = 0; v < kVectors; ++v) first[v] = columns_.get(b, v);
+            BMM_UNROLL for (int v = 0; v < kVectors; ++v) second[v] = columns_.get(next_b, v);
+            BMM_UNROLL for (int row = 0; row < kRows; ++row) {
+                const Pair terms = load<Pair>(a[row]);
+                BMM_UNROLL for (int v = 0; v < kVectors; ++v) add<false, 0>(row, v, terms, first[v]);
+                BMM_UNROLL for (int v = 0; v < kVectors; ++v) add<false, 1>(row, v, terms, second[v]);
+            }
+        }
+    }
+
+    // Takes as many of the `left` terms as it can with vectors of A, and returns how many remain.
+    BMM_INLINE int64_t add_vectors_of_a(const TileRun& run, Lines<kRows>& a, const char*& b, int64_t left) {
+        const int64_t a_depth = run.a_depth, b_depth = run.b_depth;
+        if (a_depth == sizeof(T)) {
+            for (; left >= 2; left -= 2, a.advance(2 * sizeof(T)), b = opaque(b + 2 * b_depth))
+                add_two_terms(a, b, opaque(b + b_depth));
+        } else if constexpr (kRows % kLanes<T> == 0) {
+            if (run.a_row != sizeof(T)) return left;
+            for (const char* column = a[0]; left > 0; --left, column += a_depth, b += b_depth)
+                add_column_of_a(column, b);
+        }
+        return left;
+    }
+
+    template <bool kFetchesB, bool kTriesVectorsOfA>
     BMM_INLINE void accumulate(const TileRun& run, bool resumes, Lines<kRows>& a, const char* b) {
         const int64_t a_depth = run.a_depth, b_depth = run.b_depth;
         const auto load_b = [&](int v) __attribute__((always_inline)) {
@@ -197,6 +276,10 @@ private:
         if (kStartsWithMultiplies && !resumes) [[likely]] {
             add_outer_product<true>(a, 0, load_b);
             if (!next_term()) return;
+        }
+        if constexpr (kTriesVectorsOfA) {
+            left = add_vectors_of_a(run, a, b, left);
+            if (left == 0) return;
         }
         do {
             if constexpr (requires { Arithmetic::kComplex; }) {

@@ -7,10 +7,6 @@
 
 namespace bmm::cpu::BMM_ISA {
 
-template <int kFirst>
-struct AlternateLanes {
-    static constexpr int lane(int i, int /*lanes*/) { return 2 * i + kFirst; }
-};
 struct MiddleLanesSwapped {
     static constexpr int lane(int i, int /*lanes*/) { return i % 4 == 1 ? i + 1 : i % 4 == 2 ? i - 1 : i; }
 };

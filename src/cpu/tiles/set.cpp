@@ -65,6 +65,10 @@ constexpr const TileSet* kTileSets[] = {&kOuterF32,
 #ifdef BMM_BFLOAT_DOT
                                         &kBFloatDot,
 #endif
+#if defined(BMM_AMX) || defined(BMM_MMLA)
+                                        &kIntegerUnit,
+                                        &kBFloatUnit,
+#endif
                                         nullptr};
 
 constexpr InstructionSet kSet{
@@ -75,3 +79,11 @@ constexpr InstructionSet kSet{
 }  // namespace bmm::cpu::BMM_ISA
 
 constinit const bmm::cpu::InstructionSet bmm::cpu::BMM_ISA_SET = bmm::cpu::BMM_ISA::kSet;
+
+#ifdef BMM_AMX
+constinit const bmm::cpu::InstructionSet bmm::cpu::amx_set = [] {
+    InstructionSet set = BMM_ISA::kSet;
+    set.chosen_extension = Extension::kAmx;
+    return set;
+}();
+#endif

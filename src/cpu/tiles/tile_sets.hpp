@@ -8,7 +8,8 @@
 
 namespace bmm::cpu::BMM_ISA {
 
-extern const TileSet kOuterF32, kOuterF64, kIntegerDot, kExtendedIntegerDot, kBFloatDot;
+extern const TileSet kOuterF32, kOuterF64, kIntegerDot, kExtendedIntegerDot, kBFloatDot, kIntegerUnit,
+    kBFloatUnit;
 extern const TileSet kStreamF16, kStreamBF16, kStreamI8, kStreamE4M3, kStreamE5M2, kStreamI32, kStreamC64,
     kStreamC128;
 extern const TileSet kDotF32, kDotF64, kDotF16, kDotBF16, kDotI8, kDotE4M3, kDotE5M2, kDotI32;

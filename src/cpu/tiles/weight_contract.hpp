@@ -83,6 +83,17 @@ constexpr int kMostRoundedRows = 8;
 
 enum class WeightArithmetic { kFloats, kBFloats, kShorts, kBytes };
 
+// A matrix unit cuts its own bands, and reads only ready cells, which its set's `widen` may put in any order.
+struct WeightUnit {
+    // For any number of rows. Each band of the set's `ready.most_rows` goes on prefetching from the last.
+    void (*run)(const WeightRun&, int rows) = nullptr;
+    int rows_at_once = 1;            // fewer take as long
+    double cycles_to_end_block = 0;  // for a vector of sums, beyond those of other tiles
+    void (*leave)() = nullptr;       // as a TileSet's
+};
+// A row of bf16 is padded with zeros to a multiple of this many terms.
+constexpr int kUnitTerms = 32;
+
 struct WeightTileSet {
     WeightArithmetic arithmetic;
     const char* suffix;  // of the name of a kernel that uses it
@@ -96,7 +107,9 @@ struct WeightTileSet {
     WeightTiles reading[kCodesCount], affine[kCodesCount];
     void (*round)(const Rounding&);        // null for floating-point sets
     const WeightTileSet* for_long_blocks;  // the same arithmetic in a wider tile, or null
+    WeightUnit unit;                       // if there is one, the set has no `band` kernels
 
+    BMM_INLINE bool has_unit() const { return unit.run != nullptr; }
     BMM_INLINE bool reads(Codes codes) const { return reading[static_cast<int>(codes)].most_rows > 0; }
 };
 

@@ -132,6 +132,10 @@ void panels_from_columns(const BlockMove& given, uint8_t flip) {
 }
 
 constexpr const WeightTileSet* kSets[] = {
+#if defined(BMM_AMX) || defined(BMM_MMLA)
+    &kUnitBFloatWeights,
+    &kUnitByteWeights,
+#endif
 #ifdef BMM_BFLOAT_DOT
     &kBFloatWeights,
 #endif

@@ -16,7 +16,7 @@
 namespace bmm::cpu::BMM_ISA {
 
 // `Arithmetic` has a vector type Sum, kTermBytes, kPanels, and step(a, cells, sum). One that sums integers
-// also has widened(sum), which gives i32.
+// also has widened(sum), which gives i32. With step_by_lane<lane>(a, cells, sum), nothing is broadcast.
 template <class Arithmetic, class Reader, int kRows, int kPanels, bool kFetches = true>
 class WeightTile {
 public:
@@ -25,6 +25,16 @@ public:
         const int64_t stride = run.panel_stride, fetch_stride = run.fetch_panel_stride,
                       fetch_step = run.fetch_step;
         [[maybe_unused]] const char* next_band = a + kRows * kRowBytes;
+        const auto fetch_ahead = [&]() __attribute__((always_inline)) {
+            if constexpr (kFetches) {
+                BMM_UNROLL for (int p = 0; p < kPanels; ++p) fetch_to_l2(fetch + p * fetch_stride);
+                fetch = opaque(fetch + fetch_step);
+            }
+            if constexpr (kFetchesNextBand) {
+                fetch_to_l2(next_band);
+                next_band = opaque(next_band + kRows * Reader::kCells * kCellBytes);
+            }
+        };
         Totals totals(run.totals);
         int left = run.steps, block = 0;
         do {
@@ -32,20 +42,23 @@ public:
             const Reader reader(run, block);
             const char* const end =
                 codes + (left < run.steps_in_block ? left : run.steps_in_block) * kStepBytes;
-            do {
-                if constexpr (kFetches) {
-                    BMM_UNROLL for (int p = 0; p < kPanels; ++p) fetch_to_l2(fetch + p * fetch_stride);
-                    fetch = opaque(fetch + fetch_step);
+            if constexpr (kTakesLanes) {
+                for (; end - codes >= kStepsInVectors * kStepBytes;
+                     codes = opaque(codes + kStepsInVectors * kStepBytes)) {
+                    BMM_UNROLL for (int step = 0; step < kStepsInVectors; ++step) fetch_ahead();
+                    tile.add_by_lanes(reader, a, codes, stride);
+                    a = opaque(a + kStepsInVectors * Reader::kCells * kCellBytes);
                 }
-                if constexpr (kFetchesNextBand) {
-                    fetch_to_l2(next_band);
-                    next_band = opaque(next_band + kRows * Reader::kCells * kCellBytes);
-                }
-                BMM_UNROLL for (int c = 0; c < Reader::kCells; ++c)
-                    tile.add_cells(reader, a, codes, stride, c);
-                a = opaque(a + Reader::kCells * kCellBytes);
-                codes = opaque(codes + kStepBytes);
-            } while (codes != end);
+            }
+            if (!kTakesLanes || (kStepsInVectors > 1 && codes != end)) {
+                do {
+                    fetch_ahead();
+                    BMM_UNROLL for (int c = 0; c < Reader::kCells; ++c)
+                        tile.add_cells(reader, a, codes, stride, c);
+                    a = opaque(a + Reader::kCells * kCellBytes);
+                    codes = opaque(codes + kStepBytes);
+                } while (codes != end);
+            }
             tile.end_loop();
             if constexpr (kSumsIntegers) {
                 // An exact sum has one block in a strip.
@@ -60,6 +73,21 @@ public:
         totals.write();
     }
 
+    // Ends a block that a matrix unit has summed. sum_at(row, v) gives a vector of its sums.
+    template <class SumAt>
+    static BMM_INLINE void add_block(const WeightRun& run, int block, SumAt sum_at) {
+        WeightTile tile(run, block);
+        BMM_UNROLL for (int i = 0; i < kCount; ++i) tile.sums_[i] = sum_at(i / kVectors, i % kVectors);
+        Totals totals(run.totals);
+        if constexpr (kSumsIntegers) {
+            if (run.scales == nullptr) return tile.add_exactly(run.totals);
+            tile.add_integers(run, block, totals);
+        } else {
+            tile.add_floats(run, block, totals);
+        }
+        totals.write();
+    }
+
 private:
     using Sum = typename Arithmetic::Sum;
     static constexpr int kVectors = kPanels * kVectorsInPanel, kCount = kRows * kVectors, kCellBytes = 4;
@@ -67,6 +95,10 @@ private:
     static constexpr bool kSumsIntegers = requires { Arithmetic::widened(Sum{}); };
     // Many rows of floats outgrow L2, and a row's strip is too short for the hardware to follow.
     static constexpr bool kFetchesNextBand = !kSumsIntegers && kRows * kVectors >= 24;
+    static constexpr bool kTakesLanes =
+        requires { Arithmetic::template step_by_lane<0>(Words{}, Words{}, Sum{}); };
+    // That take whole vectors of A's cells.
+    static constexpr int kStepsInVectors = ceil_div(kLanes<uint32_t>, Reader::kCells);
 
     static BMM_INLINE char* total_at(char* totals, int i) {
         return totals + i / kVectors * kMostGroupColumns * sizeof(float) + i % kVectors * kVectorBytes;
@@ -141,6 +173,27 @@ private:
                 BMM_UNROLL for (int v = 0; v < kVectors; ++v) add(row * kVectors + v, broadcast, held[v]);
             }
         }
+    }
+
+    // Holds a vector of each row's cells, and streams the panel's through one register.
+    BMM_INLINE void add_by_lanes(const Reader& reader, const char* a, const char* codes, int64_t stride) {
+        Words rows[kRows];
+        for_each_constant<kStepsInVectors * Reader::kCells>([&]<int kCell>() __attribute__((always_inline)) {
+            constexpr int kLane = kCell % kLanes<uint32_t>;
+            if constexpr (kLane == 0) {
+                BMM_UNROLL for (int row = 0; row < kRows; ++row) rows[row] =
+                    load<Words>(a + row * kRowBytes + kCell * kCellBytes);
+            }
+            const char* const step = codes + kCell / Reader::kCells * kStepBytes;
+            BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
+                const Words cells = reader.cell(step + v / kVectorsInPanel * stride, v, v % kVectorsInPanel,
+                                                kCell % Reader::kCells);
+                BMM_UNROLL for (int row = 0; row < kRows; ++row) {
+                    Sum& sum = sums_[row * kVectors + v];
+                    sum = Arithmetic::template step_by_lane<kLane>(rows[row], cells, sum);
+                }
+            }
+        });
     }
 
     // With several later uses of a sum in sight, g++ copies it twice in every step.
@@ -283,7 +336,7 @@ consteval WeightTiles& tiles_for(WeightTiles (&all)[kCodesCount], Codes codes) {
 }
 
 extern const WeightTileSet kFloatWeights, kBFloatWeights, kShortWeights, kExtendedShortWeights, kByteWeights,
-    kExtendedByteWeights;
+    kExtendedByteWeights, kUnitByteWeights, kUnitBFloatWeights;
 extern const WeightKernels kWeightKernels;
 void add_scaled_dots(bmm_dtype type, const ScaledDots& job);
 

@@ -10,6 +10,12 @@ struct FloatArithmetic {
     static BMM_INLINE Floats step(Words a, Words cells, Floats sum) {
         return multiply_add((Floats)a, (Floats)cells, sum);
     }
+#ifdef BMM_LANE_FORMS
+    template <int kLane>
+    static BMM_INLINE Floats step_by_lane(Words a, Words cells, Floats sum) {
+        return multiply_add_lane<kLane>(a, (Floats)cells, sum);
+    }
+#endif
 };
 
 constexpr bool kLooksUp = kLanes<float> == 16;

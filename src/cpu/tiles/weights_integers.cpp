@@ -9,12 +9,11 @@ namespace {
 constexpr int kIntegerPanels = kVectorBytes == 64 ? 2 : 1;
 
 template <class Dot, int kBytes, uint32_t kFlipped = 0>
-struct WholeLanes {
+struct WholeLanes : Dot {
     using Sum = Words;
     static constexpr int kTermBytes = kBytes, kPanels = kIntegerPanels;
     static constexpr uint32_t kFlip = kFlipped;
     static constexpr bool kSumsHalves = false;
-    static BMM_INLINE Words step(Words a, Words cells, Words sum) { return Dot::step(a, cells, sum); }
     static BMM_INLINE Words widened(Words sum) { return sum; }
 };
 
@@ -52,7 +51,7 @@ consteval WeightTileSet byte_set(Extension extension, const char* suffix, double
     return set;
 }
 
-#ifdef BMM_MIXED_BYTE_DOT
+#if defined(BMM_MIXED_BYTE_DOT) && BMM_VECTOR_BYTES == 64
 // Where totals are seldom touched, their registers are better spent on sums.
 struct WideBytes : WholeLanes<MixedByteDot, 1> {
     static constexpr int kPanels = kMostPanels;
@@ -64,10 +63,15 @@ constinit const WeightTileSet kWideByteWeights = []() consteval {
     set.round = Rounder<WholeLanes<MixedByteDot, 1>>::run;
     return set;
 }();
+#endif
 
+#ifdef BMM_MIXED_BYTE_DOT
 consteval WeightTileSet mixed_byte_set() {
-    WeightTileSet set = byte_set<MixedByteDot, false>(Extension::kVnni, ExtendedIntegerDot::kSuffix, 0.5);
+    WeightTileSet set =
+        byte_set<MixedByteDot, false>(ExtendedIntegerDot::kExtension, ExtendedIntegerDot::kSuffix, 0.5);
+#if BMM_VECTOR_BYTES == 64
     set.for_long_blocks = &kWideByteWeights;
+#endif
     return set;
 }
 #endif
