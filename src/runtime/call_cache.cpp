@@ -23,7 +23,9 @@ void CallCache::add(bmm_stream& stream, const CallKey& key, const CallOperands& 
                               context.dispatcher.choose(slot.product.problem(), *stream.queue),
                               !context.dispatcher.tuning().is_empty());
     std::ranges::copy(key.words, slot.words);
-    slot.epoch = key.epoch;
+    // The caller's loop may run another product on this thread, which would change the slot while it is in
+    // use. A routine never reaches the loop.
+    if (!context.has_callers_loop || slot.product.has_routine()) slot.epoch = key.epoch;
     slot.patience = kPatience;
 }
 

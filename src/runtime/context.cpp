@@ -51,8 +51,11 @@ std::unique_ptr<Device> open_device(const char* name, const bmm_context_options&
             log(BMM_LOG_INFO, fmt::format("using the CPU: {}", error.what()));
         }
     }
-    return cpu::open_device(options.threads != 0 ? options.threads : threads_variable(),
-                            lower_case(variable("BMM_CPU_ISA")));
+    const cpu::ThreadOptions threads{.threads = options.threads != 0 ? options.threads : threads_variable(),
+                                     .spin_time = spin_variable(),
+                                     .pinning = pinning_variable(),
+                                     .loop = {options.parallel_for, options.parallel_user}};
+    return cpu::open_device(threads, lower_case(variable("BMM_CPU_ISA")));
 }
 
 }  // namespace
@@ -89,6 +92,7 @@ ContextHold create_context(const char* device, const bmm_context_options* given)
                                         : options.autotune == BMM_ON};
     ContextHold context(new bmm_context(open_device(device, options), std::move(settings)));
     context->checks_pointers = context->ordinal != Device::kCpu && options.pointer_checks != BMM_OFF;
+    context->has_callers_loop = options.parallel_for != nullptr;
     if (options.precision != BMM_PRECISION_DEFAULT) context->defaults.precision = options.precision;
     context->defaults.batch_invariant = options.batch_invariant == BMM_ON;
     if (log_enabled(BMM_LOG_INFO))

@@ -8,6 +8,19 @@
 #include "core/support/log.hpp"
 
 namespace bmm {
+namespace {
+
+std::optional<int64_t> count_variable(const char* name, int64_t most) {
+    const std::string value = variable(name);
+    if (value.empty()) return std::nullopt;
+    int64_t count = -1;
+    const char* const end = value.data() + value.size();
+    if (std::from_chars(value.data(), end, count).ptr != end || count < 0 || count > most)
+        reject("{} is \"{:.200}\", but must be a whole number from 0 to {}", name, value, most);
+    return count;
+}
+
+}  // namespace
 
 std::string lower_case(std::string_view text) {
     std::string lower(text);
@@ -38,15 +51,24 @@ bool switch_variable(const char* name, bool if_unset) {
 }
 
 int64_t threads_variable() {
-    const std::string value = variable("BMM_NUM_THREADS");
-    if (value.empty()) return 0;
-    int64_t threads = -1;
-    const char* const end = value.data() + value.size();
-    if (std::from_chars(value.data(), end, threads).ptr != end || threads < 0 || threads > kMostThreads) {
-        reject("BMM_NUM_THREADS is \"{:.200}\", but must be a whole number from 0 to {}", value,
-               kMostThreads);
+    return count_variable("BMM_NUM_THREADS", cpu::kMostThreads).value_or(0);
+}
+
+std::chrono::microseconds spin_variable() {
+    constexpr int64_t kMostMicroseconds = 10'000'000;
+    return std::chrono::microseconds(
+        count_variable("BMM_SPIN_US", kMostMicroseconds).value_or(cpu::kUsualSpinTime.count()));
+}
+
+cpu::Pinning pinning_variable() {
+    using enum cpu::Pinning;
+    constexpr std::pair<std::string_view, cpu::Pinning> kChoices[] = {
+        {"", kAuto}, {"auto", kAuto}, {"off", kOff}, {"caches", kCaches}, {"cores", kCores}};
+    const std::string value = variable("BMM_PIN");
+    for (const auto& [name, pinning] : kChoices) {
+        if (name == lower_case(value)) return pinning;
     }
-    return threads;
+    reject("BMM_PIN is \"{:.200}\", but must be auto, off, caches or cores", value);
 }
 
 std::optional<std::string> cublas_variable() {

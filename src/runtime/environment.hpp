@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-namespace bmm {
+#include "cpu/device/thread_options.hpp"
 
-constexpr int64_t kMostThreads = 4096;
+namespace bmm {
 
 std::string lower_case(std::string_view text);
 
@@ -20,6 +20,10 @@ bool switch_variable(const char* name, bool if_unset);
 
 // 0 if unset.
 int64_t threads_variable();
+
+std::chrono::microseconds spin_variable();
+
+cpu::Pinning pinning_variable();
 
 // The library to load: empty for the default one, or nothing if cuBLAS is off.
 std::optional<std::string> cublas_variable();

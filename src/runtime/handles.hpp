@@ -43,7 +43,7 @@ struct bmm_context {
     std::unique_ptr<bmm::Device> device;
     int ordinal;
     std::string name;
-    bool checks_pointers = false;
+    bool checks_pointers = false, has_callers_loop = false;
     bmm::ProductOptions defaults;
     bmm::Dispatcher dispatcher;
     bmm_stream default_stream;

@@ -53,10 +53,8 @@ bmm_context_options read_context_options(const bmm_context_options* given) {
         reject("options.struct_size is {}, but must be at least {} when parallel_for is set",
                options.struct_size, sizeof options);
     }
-    if (options.parallel_for != nullptr)
-        fail(BMM_ERROR_UNSUPPORTED, "options.parallel_for is set, but this libbmm does not use it");
-    if (options.threads < 0 || options.threads > kMostThreads)
-        reject("options.threads is {}, but must be 0 to {}", options.threads, kMostThreads);
+    if (options.threads < 0 || options.threads > cpu::kMostThreads)
+        reject("options.threads is {}, but must be 0 to {}", options.threads, cpu::kMostThreads);
     check_enum(options.precision, BMM_PRECISION_INT8, "precision", "bmm_precision");
     check_enum(options.batch_invariant, BMM_OFF, "batch_invariant", "bmm_switch");
     check_enum(options.pointer_checks, BMM_OFF, "pointer_checks", "bmm_switch");

@@ -153,6 +153,10 @@ TEST_CASE("a variable with a bad value is refused by name") {
     for (const auto& [name, value] : {std::pair{"BMM_NUM_THREADS", "many"},
                                       {"BMM_NUM_THREADS", "-2"},
                                       {"BMM_NUM_THREADS", "4097"},
+                                      {"BMM_SPIN_US", "-1"},
+                                      {"BMM_SPIN_US", "10000001"},
+                                      {"BMM_SPIN_US", "1ms"},
+                                      {"BMM_PIN", "sockets"},
                                       {"BMM_AUTOTUNE", "perhaps"},
                                       {"BMM_LOG", "loud"},
                                       {"BMM_CPU_ISA", "mmx"}}) {

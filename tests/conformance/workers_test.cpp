@@ -90,6 +90,32 @@ TEST_CASE("workers get all the process's CPUs though OpenMP has pinned its first
     CHECK_EQ(cpus_of(workers(1)[0]), cpus);
 }
 
+TEST_CASE("BMM_PIN can keep a worker on one core") {
+    if (!can_test_placement()) return;
+    const Environment unset("BMM_NUM_THREADS", nullptr);
+    if (bmm_context_threads(Device("cpu").context()) < 2) return skip("it needs two cores");
+    for (const std::string pinning : {"off", "Cores"}) {
+        const Environment pin("BMM_PIN", pinning.c_str());
+        const Device device("cpu", {.threads = 2});
+        check(device, kShared);
+        CHECK_EQ(cpus_of(workers(1)[0]) < cpus_of(0), pinning != "off");
+    }
+}
+
+TEST_CASE("BMM_SPIN_US says how long a worker stays awake") {
+    if (!can_test_placement()) return;
+    const auto sleeps_within = [](const char* microseconds, int looks) {
+        const Environment spin("BMM_SPIN_US", microseconds);
+        const Device device("cpu", {.threads = 2});
+        check(device, kShared);
+        const std::string stat = "/proc/self/task/" + std::to_string(workers(1)[0]) + "/stat";
+        for (; looks > 0 && !contains(text_of(stat), ") S "); --looks) usleep(1000);
+        return looks > 0;
+    };
+    CHECK(sleeps_within("0", 5000));
+    CHECK_FALSE(sleeps_within("10000000", 20));
+}
+
 TEST_CASE("at most two threads work for each CPU, however many were asked for") {
     if (cpu_under_test() == nullptr || !in_fresh_process()) return;
     if (thread_count() > 1) return skip("another thread has the process's other CPUs");

@@ -1,10 +1,11 @@
-// Reads CPU quotas from made-up /proc and /sys trees.
+// Reads CPU quotas and topologies from made-up /proc and /sys trees, and seats threads on them.
 #include <doctest/doctest.h>
 #include <unistd.h>
 
 #include <fstream>
 
 #include "cpu/device/host.hpp"
+#include "cpu_machines.hpp"
 
 namespace bmm::cpu {
 namespace {
@@ -20,11 +21,12 @@ public:
         std::filesystem::remove_all(path_, ignored);
     }
 
-    void write(const std::string& name, const char* text) const {
+    void write(const std::string& name, const std::string& text) const {
         std::filesystem::create_directories((path_ / name).parent_path());
         std::ofstream(path_ / name) << text;
     }
     int64_t limit() const { return cgroup_cpu_limit(path_); }
+    Topology topology() const { return read_topology(path_); }
 
 private:
     std::filesystem::path path_ =
@@ -68,6 +70,81 @@ TEST_CASE("a damaged quota counts as none") {
     for (const char* text : {"", "100000", "100000 0", "x y"}) {
         root.write("sys/fs/cgroup/cpu.max", text);
         CHECK(root.limit() == 0);
+    }
+}
+
+std::vector<int> each(const Topology& cpus, int Cpu::* field) {
+    std::vector<int> values;
+    for (const Cpu& cpu : cpus) values.push_back(cpu.*field);
+    return values;
+}
+
+TEST_CASE("the topology has the online CPUs' cores, last caches and nodes") {
+    const FakeRoot root("", "");
+    root.write("sys/devices/system/cpu/online", "0-5,7\n");
+    for (int cpu = 0; cpu < 8; ++cpu) {
+        const std::string folder = "sys/devices/system/cpu/cpu" + std::to_string(cpu);
+        root.write(folder + "/topology/thread_siblings_list",
+                   std::to_string(cpu % 4) + "," + std::to_string(cpu % 4 + 4) + "\n");
+        root.write(folder + "/topology/core_siblings_list", "0-7\n");
+    }
+    Topology cpus = root.topology();
+    CHECK(each(cpus, &Cpu::id) == std::vector{0, 1, 2, 3, 4, 5, 7});
+    CHECK(each(cpus, &Cpu::core) == std::vector{0, 1, 2, 3, 0, 1, 3});
+    CHECK(count_cores(cpus) == 4);
+    CHECK(each(cpus, &Cpu::cache) == std::vector(7, 0));
+    CHECK(each(cpus, &Cpu::node) == std::vector(7, 0));
+
+    for (int cpu = 0; cpu < 8; ++cpu) {
+        const std::string folder = "sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache/index";
+        root.write(folder + "0/level", "2\n");
+        root.write(folder + "1/level", "3\n");
+        root.write(folder + "1/shared_cpu_list", cpu % 4 < 2 ? "0-1,4-5\n" : "2-3,6-7\n");
+    }
+    root.write("sys/devices/system/node/online", "0,2\n");
+    root.write("sys/devices/system/node/node0/cpulist", "0-1,4-5\n");
+    root.write("sys/devices/system/node/node2/cpulist", "2-3,6-7\n");
+    cpus = root.topology();
+    CHECK(each(cpus, &Cpu::cache) == std::vector{0, 0, 2, 2, 0, 0, 2});
+    CHECK(each(cpus, &Cpu::node) == std::vector{0, 0, 2, 2, 0, 0, 2});
+}
+
+TEST_CASE("a damaged or missing topology makes each CPU a core") {
+    const FakeRoot root("", "");
+    CHECK(root.topology().empty());
+    root.write("sys/devices/system/cpu/online", "0-2,5-99999999\n");
+    for (const char* text : {"", "x", "-1", "2-", "3-1"}) {
+        root.write("sys/devices/system/cpu/cpu0/topology/thread_siblings_list", text);
+        CHECK(each(root.topology(), &Cpu::core) == std::vector{0, 1, 2});
+        CHECK(each(root.topology(), &Cpu::cache) == std::vector{0, 0, 0});
+    }
+}
+
+TEST_CASE("threads are pinned by default only if they fill the machine, and then to caches") {
+    const Topology cpus = ImaginedMachine{16, 4, 8, 2}.topology();
+    CHECK(seat_threads(cpus, 15, Pinning::kAuto).cpus_of_seat.empty());
+    CHECK(seat_threads(cpus, 16, Pinning::kOff).cpus_of_seat.empty());
+    const Seating seating = seat_threads(cpus, 16, Pinning::kAuto);
+    REQUIRE(seating.groups.size() == 4);
+    for (int seat = 0; seat < 16; ++seat) {
+        const CacheGroup& group = seating.groups[seat / 4];
+        CHECK((group.first_seat == seat - seat % 4 && group.threads == 4 && group.node == seat / 8));
+        CHECK(seating.cpus_of_seat[seat].count() == 8);
+        CHECK((seating.cpus_of_seat[seat].has(seat) && seating.cpus_of_seat[seat].has(seat + 16)));
+    }
+}
+
+TEST_CASE("pinned threads are spread over the caches, and no core gets two while another has none") {
+    const Topology cpus = ImaginedMachine{16, 4, 8, 2}.topology();
+    for (const int threads : {4, 7, 16, 21, 32, 50}) {
+        const Seating seating = seat_threads(cpus, threads, Pinning::kCores);
+        REQUIRE(seating.groups.size() == 4);
+        for (const CacheGroup& group : seating.groups) CHECK(std::abs(4 * group.threads - threads) < 4);
+        for (int core = 0; core < 16; ++core) {
+            const auto count =
+                std::ranges::count_if(seating.cpus_of_seat, [&](const CpuSet& set) { return set.has(core); });
+            CHECK(std::abs(16 * count - threads) < 16);
+        }
     }
 }
 

@@ -24,6 +24,10 @@ public:
             fesetmode(FE_DFL_MODE);  // NOLINT(performance-no-int-to-ptr)
         }
     }
+    explicit FloatModeScope(const femode_t& mode) {
+        fegetmode(&callers_);
+        fesetmode(&mode);
+    }
     FloatModeScope(const FloatModeScope&) = delete;
     FloatModeScope& operator=(const FloatModeScope&) = delete;
     ~FloatModeScope() { fesetmode(&callers_); }

@@ -13,6 +13,20 @@ namespace {
 // Beyond this, threads that wait for a CPU cost more than they add.
 constexpr int64_t kMostThreadsPerCpu = 2;
 
+PoolSettings settings_for(const ThreadOptions& options) {
+    if (options.threads == 1) return {};
+    const Placement placement = Placement::for_workers(options.threads);
+    const Topology cpus = host_topology(placement.cpus);
+    const int64_t available = available_threads(placement.cpus);
+    // A core's second thread adds no multipliers, and takes half of its caches.
+    const int64_t usual = std::min({available, cpus.empty() ? available : count_cores(cpus), kMostThreads});
+    const int64_t wanted = options.threads > 0 ? options.threads : usual;
+    if (options.loop.run != nullptr) return {.threads = wanted, .loop = options.loop};
+    const int64_t threads = std::min(wanted, kMostThreadsPerCpu * available);
+    return {threads, placement, seat_threads(cpus, threads, options.pinning), options.spin_time,
+            threads > available};
+}
+
 class CpuMarker final : public Marker {
 public:
     void record(Queue& /*queue*/) override { time_ = Clock::now(); }
@@ -30,12 +44,11 @@ private:
 
 class CpuDevice final : public Device {
 public:
-    CpuDevice(int64_t threads, const Placement& placement, const InstructionSet& isa)
+    CpuDevice(const ThreadOptions& options, const InstructionSet& isa)
         : isa_(isa),
           table_(Table::of(isa)),
-          available_(threads == 1 ? 1 : available_threads(placement.cpus)),
-          threads_(threads > 0 ? threads : available_),
-          pool_(std::min(threads_, kMostThreadsPerCpu * available_), placement, threads_ > available_) {}
+          pool_(settings_for(options)),
+          threads_(options.threads > 0 ? options.threads : pool_.threads()) {}
 
     int ordinal() const override { return kCpu; }
     int64_t threads() const override { return threads_; }
@@ -55,15 +68,14 @@ public:
 private:
     const InstructionSet& isa_;
     const Table& table_;
-    const int64_t available_, threads_;
     Pool pool_;
+    const int64_t threads_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(int64_t threads, std::string_view instruction_set) {
-    return std::make_unique<CpuDevice>(threads, Placement::for_workers(threads),
-                                       choose_instruction_set(instruction_set));
+std::unique_ptr<Device> open_device(const ThreadOptions& options, std::string_view instruction_set) {
+    return std::make_unique<CpuDevice>(options, choose_instruction_set(instruction_set));
 }
 
 }  // namespace bmm::cpu

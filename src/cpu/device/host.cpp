@@ -2,26 +2,16 @@
 #include "cpu/device/host.hpp"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <sstream>
 #include <thread>
 
+#include "cpu/device/system_file.hpp"
 #include "cpu/device/x86_features.hpp"
 
 namespace bmm::cpu {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A plain stream would pass off a lack of memory as a missing or shorter file.
-std::ifstream open_file(const fs::path& path) {
-    std::ifstream file(path);
-    if (!file && errno == ENOMEM) throw std::bad_alloc();
-    if (file.peek() == std::char_traits<char>::eof()) file.clear(std::ios::failbit);
-    file.exceptions(std::ios::badbit);
-    return file;
-}
 
 std::string processor_name() {
     std::ifstream info = open_file("/proc/cpuinfo");

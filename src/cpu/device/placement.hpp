@@ -12,17 +12,20 @@ namespace bmm::cpu {
 
 class CpuSet {
 public:
+    static constexpr int kMostCpus = 8192;  // as in Linux
+
     // Of a thread of this process; 0 is the calling one. Empty if the system does not say.
     static CpuSet of_thread(pid_t thread = 0);
 
     int64_t count() const { return CPU_COUNT_S(sizeof sets_, sets_.data()); }
+    bool has(int cpu) const { return CPU_ISSET_S(cpu, sizeof sets_, sets_.data()); }
     void add(int cpu) { CPU_SET_S(cpu, sizeof sets_, sets_.data()); }
     void add(const CpuSet& other) { CPU_OR_S(sizeof sets_, sets_.data(), sets_.data(), other.sets_.data()); }
     // Leaves the thread as it is if the process can no longer use any of these.
     void confine(pthread_t thread) const { pthread_setaffinity_np(thread, sizeof sets_, sets_.data()); }
 
 private:
-    std::array<cpu_set_t, 8> sets_{};  // one holds 1024 CPUs, and Linux up to 8192
+    std::array<cpu_set_t, kMostCpus / CPU_SETSIZE> sets_{};
 };
 
 struct ThreadPriority {
