@@ -1,5 +1,5 @@
-// A task is a rectangle of one item's C, and one piece of its sum. Threads share nothing: each packs for
-// itself.
+// A task is a rectangle of one item's C, and one piece of its sum. Each thread packs for itself (grid.hpp),
+// unless many would then pack the same lines (sharing.hpp).
 //
 //     for each step (a range of k, of one reduced item)
 //         for each block of columns       pack or point at B: steps x columns, in L2
@@ -9,6 +9,7 @@
 #include "cpu/driver/blocked.hpp"
 
 #include <cfenv>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -17,6 +18,7 @@
 #include "cpu/driver/epilogue.hpp"
 #include "cpu/driver/packing.hpp"
 #include "cpu/driver/prefetcher.hpp"
+#include "cpu/driver/sharing.hpp"
 
 namespace bmm::cpu {
 namespace {
@@ -51,16 +53,19 @@ public:
           parks_chains(has_several_chains(problem, variant.sum_type) &&
                        blocking.depth.count() > chains_in_k(problem)),
           sink(choose_sink()),
-          seconds(least_seconds(problem, variant)) {
-        cut_into_tasks(launch.pool.threads_for(seconds));
+          seconds(least_seconds(problem, variant)),
+          team(launch.pool.team_for(seconds)),
+          grid(least_grid()) {
+        if (team.threads() > 1) cut_for_team(launch.pool);
         size_buffers();
         if (a_bytes + b_bytes + sums_bytes > kPackedABytes + kPackedBBytes + kSumsBytes)
             throw std::logic_error("a CPU product's plan outgrew its scratch");
         if (sink == Sink::kPieces) piece_sums = thread_scratch() + kScratchBytes - kReservedBytes;
     }
 
-    int64_t task_count() const {
-        return problem.batch_count() * pieces.count() * rows.count() * columns.count();
+    // The first slab of these rows.
+    Range slab_of(Range rows) const {
+        return {rows.first, rows.size < blocking.slab_rows + kLeastSlabRows ? rows.size : blocking.slab_rows};
     }
     char* sums_of_piece(int64_t item, int64_t piece) const {
         return piece_sums + (item * pieces.count() + piece) * on_line(problem.m * problem.n * sum_bytes);
@@ -76,7 +81,11 @@ public:
     const bool parks_chains;  // a chain takes several steps, and waits between them in a second task buffer
     const Sink sink;
     const double seconds;
-    Partition rows, columns;
+    const Team team;
+    Grid grid;
+    std::optional<Sharing> sharing;
+    SharedScratch::Loan shared_scratch;
+    bool shares_a = false;
     bool keeps_a = false;  // a task has several blocks, which share its packed A
     int64_t a_bytes = 0, b_bytes = 0, sums_bytes = 0, sums_row = 0, chain_offset = 0;
     char* piece_sums = nullptr;
@@ -95,8 +104,8 @@ private:
         return step_count == 1 ? Sink::kSlabBuffer : Sink::kTaskBuffer;
     }
 
-    // Cuts the longer side until the tasks divide evenly enough among the threads.
-    void cut_into_tasks(int64_t threads) {
+    // As coarse as the buffers allow.
+    Grid least_grid() const {
         const int64_t row_unit = blocking.tiles->main().most_rows, column_unit = blocking.tile_columns;
         int64_t task_rows = blocking.task_rows, task_columns = blocking.task_columns;
         if (sink == Sink::kTaskBuffer) {
@@ -107,42 +116,68 @@ private:
                                             ((task_columns + column_unit) * sum_bytes + 2 * kCacheLine) -
                                         row_unit);
         }
-        rows = Partition::by_size(problem.m, row_unit, task_rows);
-        columns = Partition::by_size(problem.n, column_unit, task_columns);
+        Grid least{problem.batch_count() * pieces.count(), Partition::by_size(problem.m, row_unit, task_rows),
+                   Partition::by_size(problem.n, column_unit, task_columns)};
         // Small tasks let a fast thread relieve a slow one, and cost nothing while each is a whole block.
-        if (threads > 1 && !blocking.packs_a && blocking.packs_b && task_count() < 8 * threads)
-            columns =
+        if (team.threads() > 1 && !blocking.packs_a && blocking.packs_b &&
+            least.task_count() < 8 * team.threads())
+            least.columns =
                 Partition::by_size(problem.n, column_unit, std::min(task_columns, blocking.block_columns));
-        while (task_count() < 4 * threads && !divides_well(task_count(), threads)) {
-            const Partition more_rows(problem.m, row_unit, rows.count() + 1);
-            const Partition more_columns(problem.n, column_unit, columns.count() + 1);
-            const bool cuts_rows = more_rows.count() > rows.count(),
-                       cuts_columns = more_columns.count() > columns.count();
-            if (!cuts_rows && !cuts_columns) return;
-            // Cutting rows repeats the work on B, and cutting columns that on A.
-            const bool prefers_rows =
-                rows.largest() * (blocking.packs_a ? 2 : 1) > columns.largest() * (blocking.packs_b ? 2 : 1);
-            if (cuts_rows && (prefers_rows || !cuts_columns)) {
-                rows = more_rows;
-            } else {
-                columns = more_columns;
-            }
-        }
+        return least;
+    }
+
+    void cut_for_team(Pool& pool) {
+        const auto cost = [](bool packs) { return packs ? kCostToPack : kCostToFetch; };
+        const Grid least = grid;
+        grid = cut_for_threads(least, team.threads(), {cost(blocking.packs_a), cost(blocking.packs_b)});
+        // Only panels can be packed by one thread and found by another, and slabs that are the same for both.
+        const bool can_share = blocking.packs_b && blocking.tiles->form == Form::kOuter &&
+                               blocking.slab_rows >= std::min(kLeastSlabRows, problem.m);
+        if (!can_share || !Sharing::pays(least, grid, blocking.packs_a, team, seconds)) return;
+        const SharedShape shape = shared_shape();
+        const Sharing plan(shape, team, kSharedBytesPerThread);
+        if (plan.round_count() > 0) shared_scratch = pool.borrow_shared_scratch();
+        if (!shared_scratch) return;
+        sharing = plan;
+        shares_a = shape.a_line_bytes > 0;
+        grid = {grid.sheets, grid.rows.in_parts(1), grid.columns.in_parts(1)};
+    }
+
+    SharedShape shared_shape() const {
+        const int64_t terms = blocking.depth.largest();
+        const bool keeps_rows_whole =
+            blocking.packs_a && grid.columns.count() == 1 && problem.n <= blocking.block_columns;
+        return {.sheets = grid.sheets,
+                .m = problem.m,
+                .n = problem.n,
+                .steps = pieces.largest(),
+                .row_unit = blocking.packs_a ? blocking.slab_rows : blocking.tiles->main().most_rows,
+                .column_unit = blocking.tile_columns,
+                .block_columns = blocking.block_columns,
+                .a_line_bytes = blocking.packs_a && !keeps_rows_whole ? packer.a_bytes(1, terms) : 0,
+                .b_line_bytes = packer.b_bytes(1, terms),
+                .sum_bytes = sum_bytes,
+                .sum_buffers = sink != Sink::kTaskBuffer ? 0
+                               : parks_chains            ? 2
+                                                         : 1,
+                .keeps_rows_whole = keeps_rows_whole};
     }
 
     void size_buffers() {
+        const Partition &rows = grid.rows, &columns = grid.columns;
         const int64_t terms = blocking.depth.largest(),
                       slab_rows = std::min(blocking.slab_rows + kLeastSlabRows, rows.largest());
         const int64_t block_columns =
             std::min(blocking.block_columns + blocking.tile_columns, columns.largest());
         keeps_a = blocking.packs_a && columns.largest() > blocking.block_columns;
-        if (blocking.packs_a) a_bytes = on_line(packer.a_bytes(keeps_a ? rows.largest() : slab_rows, terms));
-        if (blocking.packs_b)
+        if (blocking.packs_a && !shares_a)
+            a_bytes = on_line(packer.a_bytes(keeps_a ? rows.largest() : slab_rows, terms));
+        if (blocking.packs_b && !sharing)
             b_bytes = on_line(packer.b_bytes(round_up(block_columns, blocking.tile_columns), terms));
         if (sink == Sink::kSlabBuffer) {
             sums_row = block_columns * sum_bytes;
             sums_bytes = slab_rows * sums_row;
-        } else if (sink == Sink::kTaskBuffer) {
+        } else if (sink == Sink::kTaskBuffer && !sharing) {
             // An odd number of lines spreads a column over the cache's sets.
             sums_row = columns.largest() * sum_bytes;
             if (sums_row > 4 * kCacheLine) sums_row = on_line(sums_row) | kCacheLine;
@@ -162,6 +197,15 @@ struct Place {
     Partition blocks;
 };
 
+// The least in all that the rounds have packed.
+struct SharedExponents {
+    std::atomic<int> a{kNoExponent}, b{kNoExponent};
+};
+
+void lower_to(std::atomic<int>& least, int exponent) {
+    for (int seen = least.load(); exponent < seen && !least.compare_exchange_weak(seen, exponent);) continue;
+}
+
 // One thread's share of a job.
 class Worker {
 public:
@@ -174,7 +218,8 @@ public:
           is_always_careful_(blocking_.tiles->careful != nullptr && std::fegetround() != FE_TONEAREST),
           packed_a_(scratch),
           packed_b_(packed_a_ + job.a_bytes),
-          sums_(packed_b_ + job.b_bytes) {
+          sums_(packed_b_ + job.b_bytes),
+          chain_offset_(job.chain_offset) {
         run_.c_row = job.sums_row;
         run_.conjugate_a = problem_.a().conjugate;
         run_.conjugate_b = problem_.b().conjugate;
@@ -194,23 +239,97 @@ public:
         if (tiles.leave != nullptr) tiles.leave();
     }
 
+    void pack_shared(const Sharing& sharing, const Round& round, Range seats, SharedExponents& exponents) {
+        sharing.for_each_packing(
+            round, seats, [&](const GroupRegion& region, Role role, int64_t step, Range lines) {
+                Place place;
+                if (!enter_shared(place, region, round.steps.first + step, region.rows,
+                                  role == kB ? lines : region.columns))
+                    return;
+                if (role == kA) {
+                    for (Range slab{}; lines.size > 0; lines = {slab.end(), lines.size - slab.size}) {
+                        slab = job_.slab_of(lines);
+                        char* const to = shared_a(region, step, slab.first, place.terms);
+                        lower_to(exponents.a, job_.packer.pack_a(run_, place.term, slab, place.terms, to));
+                    }
+                    return;
+                }
+                for (int64_t block = 0; block < place.blocks.count(); ++block) {
+                    enter_block(place, block);
+                    char* const to = shared_b(region, step, place.columns.first, place.terms);
+                    lower_to(exponents.b, job_.packer.pack_b(run_, place.term, place.columns, place.terms,
+                                                             blocking_.tile_columns, to));
+                }
+            });
+    }
+
+    void run_shared(const Sharing& sharing, const Round& round, Range tasks,
+                    const SharedExponents& exponents) {
+        const TileSet& tiles = *blocking_.tiles;
+        if (tiles.enter != nullptr) tiles.enter();
+        a_exponent_ = exponents.a;
+        b_exponent_ = exponents.b;
+        sharing.for_each_block(round, tasks, [&](const GroupRegion& region, Range rows, Range columns) {
+            if (job_.sink == Sink::kTaskBuffer) {
+                run_.c_row = region.sums_row;
+                chain_offset_ = region.sums_bytes;
+                sums_ = job_.shared_scratch.get() + region.sums +
+                        (rows.first - region.rows.first) * region.sums_row +
+                        (columns.first - region.columns.first) * job_.sum_bytes;
+            }
+            Place place;
+            for (int64_t step = 0; step < round.steps.size &&
+                                   enter_shared(place, region, round.steps.first + step, rows, columns);
+                 ++step) {
+                if (job_.shares_a) packed_a_ = shared_a(region, step, rows.first, place.terms);
+                packed_b_ = shared_b(region, step, columns.first, place.terms);
+                run_block(place, place);
+            }
+        });
+        if (tiles.leave != nullptr) tiles.leave();
+    }
+
 private:
     void enter_task(Place& place, int64_t task) const {
         int64_t rest = task;
-        const auto take = [&rest](int64_t count) {
-            return count == 1 ? 0 : std::exchange(rest, rest / count) % count;
+        const auto part_of = [&rest](const Partition& parts) {
+            return parts[parts.count() == 1 ? 0 : std::exchange(rest, rest / parts.count()) % parts.count()];
         };
-        const auto part_of = [&](const Partition& partition) { return partition[take(partition.count())]; };
         place.task = task;
-        place.task_rows = part_of(job_.rows);
-        place.task_columns = part_of(job_.columns);
-        place.piece = take(job_.pieces.count());
-        place.steps = job_.pieces[place.piece];
-        place.item_index = rest;
-        place.item = item_at(problem_, rest);
-        place.blocks =
-            Partition::by_size(place.task_columns.size, blocking_.tile_columns, blocking_.block_columns);
+        const Range rows = part_of(job_.grid.rows), columns = part_of(job_.grid.columns);
+        enter_rectangle(place, rest, rows, columns);
         enter_step(place, place.steps.first);
+    }
+
+    void enter_rectangle(Place& place, int64_t sheet, Range rows, Range columns) const {
+        const int64_t pieces = job_.pieces.count();
+        place.task_rows = rows;
+        place.task_columns = columns;
+        place.item_index = pieces == 1 ? sheet : sheet / pieces;
+        place.piece = sheet - place.item_index * pieces;
+        place.steps = job_.pieces[place.piece];
+        place.item = item_at(problem_, place.item_index);
+        place.blocks = Partition::by_size(columns.size, blocking_.tile_columns, blocking_.block_columns);
+    }
+
+    // The step counts from the piece's first. Returns false if the piece is one of the shorter ones, and
+    // lacks it.
+    bool enter_shared(Place& place, const GroupRegion& region, int64_t step, Range rows,
+                      Range columns) const {
+        enter_rectangle(place, region.sheet, rows, columns);
+        if (step >= place.steps.size) return false;
+        enter_step(place, place.steps.first + step);
+        return true;
+    }
+
+    char* shared_a(const GroupRegion& region, int64_t step, int64_t row, Range terms) const {
+        return job_.shared_scratch.get() + region.a_at(step) +
+               job_.packer.a_bytes(row - region.rows.first, terms.size);
+    }
+
+    char* shared_b(const GroupRegion& region, int64_t step, int64_t column, Range terms) const {
+        return job_.shared_scratch.get() + region.b_at(step) +
+               job_.packer.b_bytes(column - region.columns.first, terms.size);
     }
 
     void enter_step(Place& place, int64_t step) const {
@@ -255,7 +374,7 @@ private:
         return {.beta = 1,
                 .resumes = resumes,
                 .adds = !is_first_chain,
-                .resume_offset = static_cast<int32_t>(job_.chain_offset)};
+                .resume_offset = static_cast<int32_t>(chain_offset_)};
     }
 
     Update update_for(const Place& place) const {
@@ -270,7 +389,7 @@ private:
 
     char* sums_at(const Place& place, int64_t row) const {
         const auto at = [&](void* corner, int64_t first_row, int64_t first_column) {
-            return static_cast<char*>(corner) + (row - first_row) * job_.sums_row +
+            return static_cast<char*>(corner) + (row - first_row) * run_.c_row +
                    (place.columns.first - first_column) * job_.sum_bytes;
         };
         switch (job_.sink) {
@@ -296,6 +415,9 @@ private:
     void prepare_b(const Place& place) {
         if (!blocking_.packs_b)
             return job_.packer.point_at_b(run_, place.term, place.columns.first, place.terms.first);
+        if (job_.sharing)
+            return job_.packer.point_at_packed_b(run_, packed_b_, place.columns.size, place.terms.size,
+                                                 blocking_.tile_columns);
         // A B that items share is packed once, if it is one block.
         const PackedB wanted{place.term.data[kB], place.term.data[kScaleB], place.columns.first,
                              place.terms.first};
@@ -307,15 +429,17 @@ private:
     }
 
     char* packed_a_at(const Place& place, int64_t row) const {
-        return packed_a_ +
-               (job_.keeps_a ? job_.packer.a_bytes(row - place.task_rows.first, place.terms.size) : 0);
+        return packed_a_ + (job_.keeps_a || job_.shares_a
+                                ? job_.packer.a_bytes(row - place.task_rows.first, place.terms.size)
+                                : 0);
     }
 
     void prepare_a(const Place& place, Range rows) {
         if (!blocking_.packs_a)
             return job_.packer.point_at_a(run_, place.term, rows.first, place.terms.first);
         char* const packed = packed_a_at(place, rows.first);
-        if (place.block > 0) return job_.packer.point_at_packed_a(run_, packed, rows.size, place.terms.size);
+        if (place.block > 0 || job_.shares_a)
+            return job_.packer.point_at_packed_a(run_, packed, rows.size, place.terms.size);
         const int exponent = job_.packer.pack_a(run_, place.term, rows, place.terms, packed);
         const bool keeps_others = job_.keeps_a && rows.first != place.task_rows.first;
         a_exponent_ = keeps_others ? std::min(a_exponent_, exponent) : exponent;
@@ -351,14 +475,15 @@ private:
         run_.update = update_for(place);
         prepare_b(place);
         const char* const b = run_.b;
+        const bool prefetches_b = blocking_.prefetches_b && !job_.sharing;
         const bool finishes =
             place.step + 1 == job_.step_count && job_.sink != Sink::kFinishedC && job_.sink != Sink::kPieces;
         for (Range rows{place.task_rows.first, 0}; rows.end() < place.task_rows.end();) {
             const int64_t left = place.task_rows.end() - rows.end();
-            rows = {rows.end(), left < blocking_.slab_rows + kLeastSlabRows ? left : blocking_.slab_rows};
+            rows = job_.slab_of({rows.end(), left});
             prepare_a(place, rows);
             const Cover& cover = cover_for(rows.size, place.columns.size);
-            if (blocking_.prefetches_b && rows.first == place.task_rows.first) {
+            if (prefetches_b && rows.first == place.task_rows.first) {
                 const Operand next_b =
                     operand_at(problem_, next.term, kB, next.terms.first, next.columns.first);
                 prefetcher_.aim(kB, region_of(next_b, next.terms.size, next.columns.size),
@@ -367,18 +492,18 @@ private:
 
             char* const sums = sums_at(place, rows.first);
             run_.b = b;
-            run_.c = sums + (is_parked_after(place) ? job_.chain_offset : 0);
+            run_.c = sums + (is_parked_after(place) ? chain_offset_ : 0);
             if (blocking_.in_order != nullptr) {
                 run_.columns = place.columns.size;
                 blocking_.in_order(run_, rows.size, run_.a, run_.b, run_.c);
             } else if (blocking_.strands > 1) {
                 run_in_strands(cover);
-            } else if (blocking_.prefetches_b) {
+            } else if (prefetches_b) {
                 cover.run(run_, prefetcher_);
             } else {
                 cover.run(run_, {1, 0, 0, 0});
             }
-            if (finishes) job_.epilogue.apply(place.item, rows, place.columns, sums, job_.sums_row);
+            if (finishes) job_.epilogue.apply(place.item, rows, place.columns, sums, run_.c_row);
         }
     }
 
@@ -392,7 +517,8 @@ private:
     const Problem& problem_;
     const Blocking& blocking_;
     const bool has_one_chain_, is_always_careful_;
-    char *const packed_a_, *const packed_b_, *const sums_;
+    char *packed_a_, *packed_b_, *sums_;  // this thread's own, or a part of what its group shares
+    int64_t chain_offset_;
     PackedB packed_b_holds_{};
     int a_exponent_ = kNoExponent, b_exponent_ = kNoExponent;  // the least in what is packed
 
@@ -408,17 +534,55 @@ void add_into(char* total, const char* piece, int64_t bytes) {
     for (size_t i = 0; i < bytes / sizeof(Lane); ++i) to[i] += from[i];
 }
 
-void add_up_pieces(const Job& job) {
+// Threads divide the outputs, so each output's pieces are still added in order.
+void add_up_pieces(const Job& job, Pool& pool) {
+    constexpr double kSecondsPerByte = 3e-11;
+    constexpr int64_t kColumnUnit = 64;
     const Problem& problem = job.problem;
     const bmm_dtype type = job.variant.sum_type;
     const auto add = type == BMM_I32           ? add_into<uint32_t>
                      : alignment_of(type) == 4 ? add_into<float>
                                                : add_into<double>;
-    for (int64_t item = 0; item < problem.batch_count(); ++item) {
-        char* const total = job.sums_of_piece(item, 0);
-        for (int64_t piece = 1; piece < job.pieces.count(); ++piece)
-            add(total, job.sums_of_piece(item, piece), problem.m * job.sums_row);
-        job.epilogue.apply(item_at(problem, item), {0, problem.m}, {0, problem.n}, total, job.sums_row);
+    const double seconds = kSecondsPerByte * static_cast<double>(job.grid.sheets * problem.m * job.sums_row);
+    const Grid grid = cut_for_threads({problem.batch_count(), {problem.m, 1, 1}, {problem.n, kColumnUnit, 1}},
+                                      pool.threads_for(seconds), {.row = kColumnUnit, .column = 0});
+    pool.run(grid.task_count(), seconds, [&](int64_t first, int64_t end) {
+        for (int64_t task = first; task < end; ++task) {
+            const auto [item, rows, columns] = grid[task];
+            const int64_t corner = rows.first * job.sums_row + columns.first * job.sum_bytes;
+            const int64_t lines = columns.size == problem.n ? 1 : rows.size;  // whole rows are adjacent
+            char* const total = job.sums_of_piece(item, 0) + corner;
+            for (int64_t piece = 1; piece < job.pieces.count(); ++piece) {
+                for (int64_t at = 0; at < lines * job.sums_row; at += job.sums_row)
+                    add(total + at, job.sums_of_piece(item, piece) + corner + at,
+                        rows.size / lines * columns.size * job.sum_bytes);
+            }
+            job.epilogue.apply(item_at(problem, item), rows, columns, total, job.sums_row);
+        }
+    });
+}
+
+template <class Action>
+void with_worker(const Job& job, const Action& action) {
+    with_scratch(job.a_bytes + job.b_bytes + job.sums_bytes,
+                 [&](char* scratch) { action(Worker(job, scratch)); });
+}
+
+void run_in_rounds(const Job& job, const Sharing& sharing, Pool& pool) {
+    const double seconds = job.seconds / static_cast<double>(sharing.round_count());
+    SharedExponents exponents;
+    for (int64_t index = 0; index < sharing.round_count(); ++index) {
+        const Round round = sharing.round(index);
+        pool.run(job.team, job.team.threads(), seconds, [&](int64_t first, int64_t end) {
+            with_worker(job, [&](Worker&& worker) {
+                worker.pack_shared(sharing, round, {first, end - first}, exponents);
+            });
+        });
+        pool.run(job.team, sharing.task_count(), seconds, [&](int64_t first, int64_t end) {
+            with_worker(job, [&](Worker&& worker) {
+                worker.run_shared(sharing, round, {first, end - first}, exponents);
+            });
+        });
     }
 }
 
@@ -427,11 +591,14 @@ void add_up_pieces(const Job& job) {
 void run_blocked(const Problem& problem, const Variant& variant, const Blocking& blocking,
                  const Launch& launch) {
     const Job job(problem, variant, blocking, launch);
-    launch.pool.run(job.task_count(), job.seconds, [&](int64_t first, int64_t end) {
-        with_scratch(job.a_bytes + job.b_bytes + job.sums_bytes,
-                     [&](char* scratch) { Worker(job, scratch).run(first, end); });
-    });
-    if (job.sink == Sink::kPieces) add_up_pieces(job);
+    if (job.sharing) {
+        run_in_rounds(job, *job.sharing, launch.pool);
+    } else {
+        launch.pool.run(job.team, job.grid.task_count(), job.seconds, [&](int64_t first, int64_t end) {
+            with_worker(job, [&](Worker&& worker) { worker.run(first, end); });
+        });
+    }
+    if (job.sink == Sink::kPieces) add_up_pieces(job, launch.pool);
 }
 
 }  // namespace bmm::cpu

@@ -132,6 +132,13 @@ void Packer::point_at_packed_a(TileRun& run, const char* packed, int64_t rows, i
     run.a_depth = by_rows ? lane_bytes_ : rows * lane_bytes_;
 }
 
+void Packer::point_at_packed_b(TileRun& run, const char* packed, int64_t columns, int64_t terms,
+                               int64_t width) const {
+    run.b = packed;
+    run.b_column = tiles_.form == Form::kDot || columns > width ? a_bytes(1, terms) : lane_bytes_;
+    run.b_depth = width * parts_of(sum_type_) * lane_bytes_;
+}
+
 int Packer::pack_a(TileRun& run, const Item& item, Range rows, Range terms, char* to,
                    const Repeat& items) const {
     point_at_packed_a(run, to, rows.size, terms.size);
@@ -148,9 +155,7 @@ int Packer::pack_b(TileRun& run, const Item& item, Range columns, Range terms, i
                    const Repeat& items) const {
     const int parts = parts_of(sum_type_);
     const bool is_dot = tiles_.form == Form::kDot, has_panels = !is_dot && columns.size > width;
-    run.b = to;
-    run.b_column = is_dot || has_panels ? a_bytes(1, terms.size) : lane_bytes_;
-    run.b_depth = width * parts * lane_bytes_;
+    point_at_packed_b(run, to, columns.size, terms.size, width);
     // A complex B leaves every other row for its swapped form.
     const auto panel_at = [&](int64_t column) {
         return is_dot ? Operand{to, terms.size * parts, 1, packed_type_, false}

@@ -59,6 +59,8 @@ public:
     void point_at_a(TileRun& run, const Item& item, int64_t row, int64_t term) const;
     void point_at_b(TileRun& run, const Item& item, int64_t column, int64_t term) const;
     void point_at_packed_a(TileRun& run, const char* packed, int64_t rows, int64_t terms) const;
+    void point_at_packed_b(TileRun& run, const char* packed, int64_t columns, int64_t terms,
+                           int64_t width) const;
 
     int pack_a(TileRun& run, const Item& item, Range rows, Range terms, char* to,
                const Repeat& items = {}) const;

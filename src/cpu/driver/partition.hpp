@@ -27,7 +27,11 @@ public:
                 extent <= size ? 1 : ceil_div(extent / unit, std::max<int64_t>(1, size / unit))};
     }
 
+    Partition in_parts(int64_t parts) const { return {extent_, unit_, parts}; }
+
+    int64_t extent() const { return extent_; }
     int64_t count() const { return parts_; }
+    int64_t most_parts() const { return std::max<int64_t>(1, extent_ / unit_); }
     int64_t largest() const { return largest_; }
     Range operator[](int64_t part) const {
         const int64_t first = (part * size_ + std::min(part, larger_)) * unit_;

@@ -9,21 +9,22 @@ namespace {
 constexpr double kSecondsPerByte = 4e-10;
 
 // Huge pages are quicker to fill, and to read in every product, and one call maps the rest sooner than a
-// fault for each would. Both are only advice, so they may fail.
-void prepare_pages(char* memory, int64_t bytes) {
+// fault for each would. Both are only advice, so they may fail. With several nodes, each page is left to
+// the thread that fills it, and so lies on that thread's node.
+void prepare_pages(char* memory, int64_t bytes, const Pool& pool) {
     const auto advise = [=](int64_t page, int advice) {
         const int64_t skipped = -reinterpret_cast<intptr_t>(memory) & (page - 1);
         if (bytes >= skipped + page) madvise(memory + skipped, (bytes - skipped) / page * page, advice);
     };
     advise(2 << 20, MADV_HUGEPAGE);
-    advise(sysconf(_SC_PAGESIZE), MADV_POPULATE_WRITE);
+    if (!pool.has_several_nodes()) advise(sysconf(_SC_PAGESIZE), MADV_POPULATE_WRITE);
 }
 
 // Calls action(matrix, columns) for each panel, with `columns` as a first and an end.
 template <class Action>
 void for_each_panel(int64_t matrices, int64_t n, double seconds, Pool& pool, const Action& action) {
     const int64_t panels = ceil_div(n, kPanelColumns);
-    pool.run(matrices * panels, seconds, [&](int64_t first, int64_t end) {
+    pool.run(pool.team_by_node(seconds), matrices * panels, seconds, [&](int64_t first, int64_t end) {
         for (int64_t index = first; index < end; ++index) {
             const int64_t column = index % panels * kPanelColumns;
             action(index / panels, column, std::min(n, column + kPanelColumns));
@@ -133,7 +134,7 @@ int least_exponent_of(const uint16_t* codes, int64_t count) {
 
 void pack_weights(Packing& packing, Pool& pool) {
     const int64_t bytes = packing.matrices * packing.layout.matrix_bytes;
-    prepare_pages(packing.to, bytes);
+    prepare_pages(packing.to, bytes, pool);
     with_packer(packing, [&]<class Packer>(Packer) {
         for_each_panel(packing.matrices, packing.layout.n, kSecondsPerByte * static_cast<double>(bytes), pool,
                        [&](int64_t matrix, int64_t first, int64_t end) {

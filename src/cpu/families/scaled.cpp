@@ -7,8 +7,8 @@
 #include "cpu/device/scratch.hpp"
 #include "cpu/driver/cost.hpp"
 #include "cpu/driver/epilogue.hpp"
+#include "cpu/driver/grid.hpp"
 #include "cpu/driver/packing.hpp"
-#include "cpu/driver/partition.hpp"
 #include "cpu/tiles/weight_contract.hpp"
 
 namespace bmm::cpu {
@@ -32,9 +32,17 @@ public:
 
     Partition cut_columns(int64_t threads) const {
         constexpr int64_t kDotColumns = 256;
-        const int64_t least =
-            Partition::by_size(problem_.n, kColumnUnit, is_dot_ ? kDotColumns : kOuterColumns).count();
-        return {problem_.n, kColumnUnit, problem_.batch_count() < threads ? round_up(least, threads) : least};
+        const Partition least =
+            Partition::by_size(problem_.n, kColumnUnit, is_dot_ ? kDotColumns : kOuterColumns);
+        // Memory delivers narrow strips slowly, which counts for less with more rows. Two halves always pay.
+        constexpr int64_t kLeastStripBytes = 256, kRowsToHideStrip = 4;
+        const int64_t strips = problem_.n * size_of(problem_.b().type) *
+                               ceil_div(problem_.m, kRowsToHideStrip) / kLeastStripBytes;
+        const int64_t wanted = cut_for_threads({problem_.batch_count(), {problem_.m, problem_.m, 1}, least},
+                                               threads, {kCostToPack, 0})
+                                   .columns.count();
+        return least.in_parts(is_dot_ ? wanted
+                                      : std::min(wanted, std::max({least.count(), strips, int64_t{2}})));
     }
 
     void run(const Partition& columns, int64_t first, int64_t end) const {

@@ -3,7 +3,7 @@
 #include "core/support/float_mode.hpp"
 #include "cpu/device/scratch.hpp"
 #include "cpu/driver/cost.hpp"
-#include "cpu/driver/partition.hpp"
+#include "cpu/driver/grid.hpp"
 #include "cpu/driver/weight_sweep.hpp"
 
 namespace bmm::cpu {
@@ -126,37 +126,27 @@ Estimate estimate(const Problem& problem, const Variant& variant) {
             kSecondsPerCycle};
 }
 
-// A task is some rows of one item, against some of its panels. Threads that share rows each prepare them, and
-// threads that share panels each read them, so only many rows are cut.
-class Tasks {
-public:
-    Tasks(const WeightPlan& plan, int64_t most_rows, int64_t threads) {
-        constexpr int64_t kLeastSharedRows = 96;
-        const Problem& problem = plan.problem;
-        const int64_t items = problem.batch_count(),
-                      unit = std::clamp<int64_t>(most_rows / 4, 1, plan.set.ready.most_rows);
-        // Cutting at whole bands can add nearly two to a part.
-        int64_t parts = problem.m <= most_rows ? 1 : ceil_div(problem.m, most_rows - 2 * unit);
-        if (!divides_well(items * parts, threads) && problem.m >= kLeastSharedRows * threads)
-            parts = round_up(parts, threads);
-        rows_ = {problem.m, problem.m / parts >= unit ? unit : 1, parts};
-        panels_ = {ceil_div(problem.n, kPanelColumns), kMostPanels,
-                   cuts_to_share(items * rows_.count(), threads)};
-        count_ = items * rows_.count() * panels_.count();
-    }
+// A task is some rows of one item, against some of its columns. Threads that share rows each prepare them,
+// and threads that share columns each read them.
+Grid cut_into_tasks(const WeightPlan& plan, int64_t most_rows, int64_t threads) {
+    constexpr int64_t kRowsToHideReading = 96;
+    const Problem& problem = plan.problem;
+    const int64_t items = problem.batch_count(),
+                  unit = std::clamp<int64_t>(most_rows / 4, 1, plan.set.ready.most_rows);
+    // Cutting at whole bands can add nearly two to a part.
+    int64_t parts = problem.m <= most_rows ? 1 : ceil_div(problem.m, most_rows - 2 * unit);
+    if (!divides_well(items * parts, threads) && problem.m >= kRowsToHideReading * threads)
+        parts = round_up(parts, threads);
+    const Grid least{items,
+                     {problem.m, problem.m / parts >= unit || parts == 1 ? unit : 1, parts},
+                     {round_up(problem.n, kPanelColumns), kMostGroupColumns, 1}};
+    return cut_for_threads(least, threads, {kCostToPack, kCostToPack});
+}
 
-    int64_t count() const { return count_; }
-    int64_t most_rows() const { return rows_.largest(); }
-    bool run(WeightSweep& sweep, int64_t task) const {
-        const int64_t block = task / panels_.count();
-        return sweep.run(block / rows_.count(), rows_[block % rows_.count()],
-                         panels_[task % panels_.count()]);
-    }
-
-private:
-    Partition rows_, panels_;
-    int64_t count_;
-};
+bool run_task(WeightSweep& sweep, const Grid::Task& task) {
+    return sweep.run(task.sheet, task.rows,
+                     {task.columns.first / kPanelColumns, task.columns.size / kPanelColumns});
+}
 
 // A unit's bits are not those of multiply-adds, and tasks depend on the threads. So either all tasks use it,
 // or none.
@@ -190,16 +180,19 @@ void run(const Problem& problem, const Variant& variant, const Launch& launch) {
     const double seconds = std::max(cycles_of(problem, plan, variant) * kSecondsPerCycle,
                                     product_count(problem) * static_cast<double>(problem.k * problem.n) *
                                         bits_of(plan.facts.codes) / 8 * kSecondsPerByte);
-    const Tasks tasks(plan, std::min(plan.most_rows, careful.most_rows), launch.pool.threads_for(seconds));
+    // A few rows wait for memory, so each node reads the panels that it packed.
+    const Team team = problem.is_packed() && problem.m <= kFewRows ? launch.pool.team_by_node(seconds)
+                                                                   : launch.pool.team_for(seconds);
+    const Grid tasks = cut_into_tasks(plan, std::min(plan.most_rows, careful.most_rows), team.threads());
     const auto run_tasks = [&](const WeightPlan& with, int64_t first, int64_t end) {
-        with_scratch(with.scratch_bytes(tasks.most_rows()), [&](char* scratch) {
-            WeightSweep sweep(with, variant, launch.origin, tasks.most_rows(), scratch);
-            while (first < end && tasks.run(sweep, first)) ++first;
+        with_scratch(with.scratch_bytes(tasks.rows.largest()), [&](char* scratch) {
+            WeightSweep sweep(with, variant, launch.origin, tasks.rows.largest(), scratch);
+            while (first < end && run_task(sweep, tasks[first])) ++first;
             if (with.set.unit.leave != nullptr) with.set.unit.leave();
         });
         return first;
     };
-    launch.pool.run(tasks.count(), seconds, [&](int64_t first, int64_t end) {
+    launch.pool.run(team, tasks.task_count(), seconds, [&](int64_t first, int64_t end) {
         while ((first = run_tasks(plan, first, end)) < end) first = run_tasks(careful, first, first + 1);
     });
 }
