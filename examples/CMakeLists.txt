@@ -20,3 +20,13 @@ foreach(source c/quick_start.c c/host_arrays.c cpp/quick_start.cpp cpp/experts.c
     add_test(NAME example.${example} COMMAND example-${example})
     set_tests_properties(example.${example} PROPERTIES LABELS examples)
 endforeach()
+
+find_package(OpenMP COMPONENTS C)
+if(OpenMP_C_FOUND)
+    add_executable(example-openmp openmp/own_threads.c)
+    target_link_libraries(example-openmp PRIVATE bmm::bmm m OpenMP::OpenMP_C)
+    add_test(NAME example.openmp COMMAND example-openmp)
+else()
+    add_test(NAME example.openmp COMMAND sh -c "echo 'the C compiler has no OpenMP'; exit 77")
+endif()
+set_tests_properties(example.openmp PROPERTIES LABELS examples SKIP_RETURN_CODE 77)

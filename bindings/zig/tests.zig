@@ -92,6 +92,28 @@ test "views select the right elements, and bad ones are refused" {
     try expectView(try Floats.fromDlpack(cpu, exported), &values);
 }
 
+test "a context computes through the caller's loop" {
+    const in_turn = struct {
+        fn loop(total: *usize, tasks: bmm.ParallelFor.Tasks) void {
+            for (0..tasks.count) |index| tasks.run(index);
+            total.* += tasks.count;
+        }
+    }.loop;
+    var total: usize = 0;
+    const cpu = try bmm.Context.init("cpu", .{ .threads = 3, .parallel_for = .init(&total, in_turn) });
+    defer cpu.deinit();
+    const stream = cpu.defaultStream();
+    const a = try Floats.init(stream, &.{ 256, 256 });
+    defer a.deinit();
+    const out = try Floats.init(stream, &.{ 256, 256 });
+    defer out.deinit();
+    try a.fill(stream, 1);
+    total = 0;
+    try bmm.matmul(stream, a, a, out, .{});
+    try expect(total >= 3);
+    try expectValues(out, &@as([256 * 256]f32, @splat(256)));
+}
+
 test "fills take their parameters" {
     const cpu = try bmm.Context.init("cpu", .{});
     defer cpu.deinit();

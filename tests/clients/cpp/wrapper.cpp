@@ -61,6 +61,20 @@ TEST_CASE("a context takes its options and describes itself") {
     check_fails(Status::kUnsupported, "CUDA stream", [&] { bmm::Stream::wrap_cuda(context, nullptr); });
 }
 
+TEST_CASE("a stream keeps its context's parallel loop") {
+    int64_t tasks = 0;
+    const auto in_turn = [&tasks](int64_t count, bmm::ParallelTask task) {
+        for (int64_t index = 0; index < count; ++index, ++tasks) task(index);
+    };
+    const bmm::Stream stream = bmm::Context("cpu", {.threads = 3, .parallel_for = in_turn}).default_stream();
+    const Tensor<float> a(stream, {256, 256}), c(stream, {256, 256});
+    a.fill(stream, 1);
+    tasks = 0;
+    bmm::matmul(stream, a, a, c);
+    CHECK(tasks >= 3);
+    CHECK(c.download(stream) == Floats(size_t{256} * 256, 256));
+}
+
 TEST_CASE_TEMPLATE("each element type has its dtype", T, float, double, bmm::F16, bmm::Bf16, int8_t, int32_t,
                    int64_t, bmm::F8E4M3, bmm::F8E5M2) {
     const bmm::Stream stream = OnCpu().stream;

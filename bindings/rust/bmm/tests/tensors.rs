@@ -186,6 +186,24 @@ fn threads_share_inputs_and_write_halves_of_an_output() -> Result<()> {
 }
 
 #[test]
+fn a_stream_keeps_its_contexts_parallel_loop() -> Result<()> {
+    let (sender, counts) = mpsc::channel();
+    let options = ContextOptions::new().threads(3).parallel_for(move |count, task| {
+        sender.send(count).unwrap();
+        std::thread::scope(|scope| (0..count).for_each(|index| drop(scope.spawn(move || task(index)))));
+    });
+    let stream = options.open("cpu")?.default_stream();
+    drop(options);
+    let a = Tensor::from_values(&stream, &[256, 256], &vec![1f32; 256 * 256])?;
+    let mut c = Tensor::<f32>::zeros(&stream, &[256, 256])?;
+    counts.try_iter().for_each(drop);
+    stream.matmul(&a, &a, &mut c)?;
+    assert_eq!(counts.try_recv(), Ok(3));
+    assert_eq!(c.to_vec(&stream)?, vec![256.0; 256 * 256]);
+    Ok(())
+}
+
+#[test]
 fn each_option_reaches_the_product() -> Result<()> {
     let stream = stream();
     let a = Tensor::from_values(&stream, &[2, 2], &[1.0f32, 2.0, 3.0, 4.0])?;
