@@ -2,6 +2,10 @@
 // rounding mode, and add in an order of their own, so their kernels choose between them and multiply-adds.
 #include <cfenv>
 
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
 #include "harness/everywhere.hpp"
 #include "harness/storages.hpp"
 #include "harness/test.hpp"
@@ -12,6 +16,15 @@ namespace {
 std::vector<Case> plain_and_packed(Case spec) {
     spec.types = {BMM_BF16, BMM_BF16, BMM_F32};
     return {spec, with_weights(spec, dense(BMM_BF16))};
+}
+
+// On x86 a program may set the vector unit's mode alone, which fegetround() does not see.
+void set_rounding(int mode) {
+#ifdef __x86_64__
+    _MM_SET_ROUNDING_MODE(static_cast<unsigned>(mode) << 3);
+#else
+    std::fesetround(mode);
+#endif
 }
 
 // Calls action(kernel) for each kernel of an instruction for bf16 that accepts the product.
@@ -68,9 +81,9 @@ TEST_CASE("sums of bf16 follow the thread's rounding mode") {
             if (spec.is_packed()) product.repack();
             for_each_bf16_kernel(device, product, [&](const std::string& /*kernel*/) {
                 for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
-                    std::fesetround(mode);
+                    set_rounding(mode);
                     const bmm_status status = product.call();
-                    std::fesetround(FE_TONEAREST);
+                    set_rounding(FE_TONEAREST);
                     CHECK_OK(status);
                     const Bytes bits = product.bits();
                     int wrong = 0;
@@ -109,6 +122,29 @@ TEST_CASE("in batch-invariant mode, every kernel that takes the packed weights g
             }
         }
     }
+}
+
+TEST_CASE("a matrix unit is chosen for many rows against packed weights, and vectors for one") {
+    if (cpu_under_test() == nullptr) return;
+    const auto has_unit = [](const std::string& kernel) {
+        return kernel.ends_with("amx") || kernel.ends_with("i8mm") || kernel.ends_with("neonbf16");
+    };
+    int units = 0;
+    for (const Device& device : variants_of("cpu", {.threads = 2})) {
+        for (const auto& [type, prefix] :
+             {std::pair{BMM_I8, "weights_int8_exact_"}, {BMM_BF16, "weights_bf16_"}}) {
+            for (const std::string& kernel : device.kernels()) {
+                if (!kernel.starts_with(prefix) || !has_unit(kernel)) continue;
+                ++units;
+                for (const int64_t m : {1, 64}) {
+                    check(device, with_weights({.types = {type, type, BMM_F32}, .m = m, .n = 128, .k = 256},
+                                               dense(type)));
+                    CHECK_MESSAGE((bmm_last_kernel() == kernel) == (m > 1), m, " rows: ", kernel);
+                }
+            }
+        }
+    }
+    if (units == 0) skip("no matrix unit is in use");
 }
 
 TEST_SUITE_END();

@@ -11,6 +11,7 @@
 #include <map>
 #include <optional>
 #include <random>
+#include <utility>
 
 #include "core/backend/elementwise.hpp"
 #include "cpu/table.hpp"
@@ -319,11 +320,11 @@ TEST_CASE("the folded kernels are exact at every width, depth and order, and sta
 }
 
 // A model of a unit that needs all that the contract offers: tall tiles, long cells, whole runs of steps, one
-// order of A, and to be entered.
+// order of A, and to be left after use.
 template <Grouping::Order kOrder, int kCellBytes>
 struct ModelUnit {
     static constexpr int kRows = 20, kColumns = 16, kStepUnit = 4;
-    static inline thread_local int depth_entered = 0;
+    static inline thread_local bool is_in_use = false;
     static inline std::atomic<int> breaches = 0, entries = 0, exits = 0;
 
     template <bool kAlongRows>
@@ -354,7 +355,8 @@ struct ModelUnit {
     template <int kHeight>
     static void tile(const TileRun& run) {
         const int64_t adjacent = kOrder == Grouping::Order::kByRows ? run.a_depth : run.a_row;
-        if (depth_entered != 1 || run.depth % kStepUnit != 0 || adjacent != kCellBytes) ++breaches;
+        if (!std::exchange(is_in_use, true)) ++entries;
+        if (run.depth % kStepUnit != 0 || adjacent != kCellBytes) ++breaches;
         for (int64_t t = 0; t < run.steps.count; ++t) {
             for (int64_t i = 0; i < kHeight; ++i) {
                 auto* const c = reinterpret_cast<int32_t*>(run.c + t * run.steps.c + i * run.c_row);
@@ -378,8 +380,7 @@ struct ModelUnit {
         set.a_type = set.b_type = BMM_I8;
         set.lanes = kColumns;
         set.group = {kCellBytes, kCellBytes, kStepUnit, kOrder, group<false>, group<true>};
-        set.enter = [] { ++depth_entered, ++entries; };
-        set.leave = [] { --depth_entered, ++exits; };
+        set.leave = [] { exits += std::exchange(is_in_use, false) ? 1 : 0; };
         set.shapes[set.shape_count++] = {1, kColumns, kRows, 1, kTiles.data(), {}};
         return set;
     }

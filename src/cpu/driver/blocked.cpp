@@ -8,11 +8,11 @@
 //                 after the last step, run the epilogue on the slab
 #include "cpu/driver/blocked.hpp"
 
-#include <cfenv>
 #include <optional>
 #include <stdexcept>
 #include <utility>
 
+#include "core/support/float_mode.hpp"
 #include "cpu/device/scratch.hpp"
 #include "cpu/driver/cost.hpp"
 #include "cpu/driver/epilogue.hpp"
@@ -215,7 +215,7 @@ public:
           blocking_(job.blocking),
           has_one_chain_(has_chains(problem_, job.variant.sum_type) &&
                          !has_several_chains(problem_, job.variant.sum_type)),
-          is_always_careful_(blocking_.tiles->careful != nullptr && std::fegetround() != FE_TONEAREST),
+          is_always_careful_(blocking_.tiles->careful != nullptr && !rounds_to_nearest()),
           packed_a_(scratch),
           packed_b_(packed_a_ + job.a_bytes),
           sums_(packed_b_ + job.b_bytes),
@@ -228,7 +228,6 @@ public:
 
     void run(int64_t first_task, int64_t end_task) {
         const TileSet& tiles = *blocking_.tiles;
-        if (tiles.enter != nullptr) tiles.enter();
         Place next;
         enter_task(next, first_task);
         for (bool is_last = false; !is_last;) {
@@ -266,7 +265,6 @@ public:
     void run_shared(const Sharing& sharing, const Round& round, Range tasks,
                     const SharedExponents& exponents) {
         const TileSet& tiles = *blocking_.tiles;
-        if (tiles.enter != nullptr) tiles.enter();
         a_exponent_ = exponents.a;
         b_exponent_ = exponents.b;
         sharing.for_each_block(round, tasks, [&](const GroupRegion& region, Range rows, Range columns) {

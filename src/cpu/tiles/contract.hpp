@@ -118,9 +118,9 @@ struct TileSet {
     bmm_dtype a_type, b_type;  // what the kernels read
     int lanes;
     Grouping group;
-    // For a unit with a state of its own, or null. A thread calls them around its share of a product. Only
-    // grouped tiles may have them.
-    void (*enter)(), (*leave)();
+    // For a unit with a state of its own, or null. A thread calls it after its share of a product. Only
+    // grouped tiles may have it.
+    void (*leave)();
 
     int shape_count, main_shape;
     TileShape shapes[kMostTileShapes];  // narrowest first
