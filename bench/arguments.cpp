@@ -94,7 +94,7 @@ void settle_layers(const CLI::App& app, Arguments& arguments) {
         if (app.count(name) == 0) continue;
         arguments.layers = true;
         for (const char* other : {"--file", "--every-kernel", "--beside", "--random", "--tune", "--calibrate",
-                                  "--graph", "--profile", "--sweep", "--explain"}) {
+                                  "--graph", "--profile", "--sweep", "--explain", "--callers-loop"}) {
             if (app.count(other) > 0) throw CLI::ExcludesError(name, other);
         }
     }
@@ -170,6 +170,11 @@ std::variant<Arguments, int> parse_arguments(int argc, char** argv) {
     app.add_flag("-e,--explain", arguments.explain,
                  "Say why libbmm chooses each shape's kernel instead of measuring");
     add_cliff_options(app, arguments.cliffs);
+    CLI::Option* const loop =
+        app.add_flag("--callers-loop", arguments.callers_loop,
+                     "Also time libbmm on the benchmark's own threads, through parallel_for");
+    for (const char* other : {"--beside", "--cliffs", "--sweep", "--calibrate", "--explain"})
+        loop->excludes(other);
 
     for (const char* other :
          {"--kernel", "--beside", "--seconds", "--json", "--tune", "--graph", "--profile", "--explain"}) {

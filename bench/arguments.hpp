@@ -29,6 +29,7 @@ struct Arguments {
     int64_t random_shapes = 16;
     int64_t cache_bytes = 0;
     bool no_peers = false, list = false, explain = false, calibrate = false, layers = false;
+    bool callers_loop = false;
     MeasureOptions measure;
     SweepOptions sweep;
     LayerOptions layer;

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "cpu/program_pool.hpp"
 #include "shared_library.hpp"
 
 namespace bench {
@@ -35,6 +36,24 @@ Build::Build(const std::string& path, bmm_stream* twin) {
         check(stream_wrap_cuda(context, cuda_stream, &stream_));
         own_stream_.reset(stream_, stream_release);
     }
+}
+
+Build Build::with_callers_loop(bmm_stream* twin) {
+    const bmm_context* model = bmm_stream_context(twin);
+    if (!is_cpu(model))
+        throw std::invalid_argument(
+            fmt::format("--device is {}, but must be cpu for --callers-loop", bmm_context_device(model)));
+    bmm_context_options options{};
+    options.struct_size = sizeof options;
+    options.threads = bmm_context_threads(model);
+    const auto pool = std::make_shared<ProgramPool>(options.threads);
+    options.parallel_for = ProgramPool::parallel_for;
+    options.parallel_user = pool.get();
+    bmm_context* context = nullptr;
+    bench::check(bmm_context_create("cpu", &options, &context));
+    Build build(bmm_context_default_stream(context));
+    build.own_context_.reset(context, [pool](bmm_context* own) { bmm_context_release(own); });
+    return build;
 }
 
 std::string Build::version_text() const {

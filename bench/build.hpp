@@ -29,6 +29,9 @@ public:
     // The library at `path`, with a context like that of `twin`, and on a GPU the same CUDA stream. Throws
     // std::invalid_argument if it is not a libbmm.
     Build(const std::string& path, bmm_stream* twin);
+    // The linked library, with a context like that of `twin` whose threads are a ProgramPool's. Throws
+    // std::invalid_argument if that is not the CPU.
+    static Build with_callers_loop(bmm_stream* twin);
 
     bmm_stream* stream() const { return stream_; }
     std::string version_text() const;

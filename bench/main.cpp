@@ -113,6 +113,9 @@ void measure_regimes(const std::vector<Regime>& regimes, int64_t threads, const 
         beside = fmt::format("libbmm {} in {}",
                              builds.beside.emplace(arguments.beside, platform->stream()).version_text(),
                              arguments.beside);
+    } else if (arguments.callers_loop) {
+        builds.beside = Build::with_callers_loop(platform->stream());
+        beside = "this libbmm, through the caller's parallel loop";
     }
     save();
 

@@ -187,6 +187,14 @@ class OnCpu(BenchTest):
     def test_another_build_runs_every_kind_of_shape(self) -> None:
         self.check_beside()
 
+    def test_the_callers_loop_is_timed_beside_the_pool(self) -> None:
+        (run,) = self.runs("--callers-loop", "--threads=2", "--no-peers", "200x200x200")
+        self.assertIn("parallel loop", run["beside"])
+        (shape,) = run["regimes"][0]["shapes"]
+        self.assertEqual(shape["notes"] + shape["faults"], [], shape)
+        self.assertEqual(shape["timings"]["libbmm"]["method"], shape["timings"]["beside"]["method"])
+        self.assertIn("--callers-loop", self.bench("--callers-loop", "--layers", status=2))
+
     def test_a_sweep_goes_on_where_it_stopped_and_its_file_lists_shapes(self) -> None:
         whole = [shape.shape for shape in self.check_sweep("1e-3")]
         self.assertEqual([shape["shape"] for shape in self.shapes("--no-peers", "--file=sweep.txt")], whole)
