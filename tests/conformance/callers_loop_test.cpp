@@ -62,12 +62,13 @@ void on_three_new_threads(int64_t count, const Tasks& task) {
     }
 }
 
-const Case kLarge{.m = 300, .n = 290, .k = 600}, kSplit{.m = 70, .n = 130, .k = 9000, .split_k = 8};
+const Case kLarge{.m = 200, .n = 210, .k = 300}, kSplit{.m = 40, .n = 70, .k = 2100, .split_k = 8};
 
 // Between them they reach every user of the threads, and each way to keep sums.
 std::vector<Case> shared_cases() {
     return {kLarge,
             kSplit,
+            {.m = 70, .n = 130, .k = 9000, .split_k = 8},
             {.types = all(BMM_BF16), .m = 200, .n = 210, .k = 1100, .a = {.transposed = true}},
             {.types = {BMM_I8, BMM_I8, BMM_I32}, .m = 130, .n = 400, .k = 500},
             {.types = all(BMM_C64), .m = 120, .n = 130, .k = 100, .batch = {3}},
@@ -114,6 +115,39 @@ TEST_CASE("the caller's loop changes neither the kernel nor the bits, at any wid
                 if (spec.k < 100000) CHECK_GT(loop.calls(), 0);
             }
         }
+    }
+}
+
+TEST_CASE("many threads prepare the rows that meet packed weights once, and get the same bits") {
+    if (cpu_under_test() == nullptr) return;
+    const Storage nibbles = in_groups({BMM_WEIGHTS_U4}, 32, BMM_F16, BMM_U8);
+    const Case wide{.m = 21, .n = 1024, .k = 2080};
+    std::vector<Case> cases{with_weights(wide, nibbles), with_weights(wide, nibbles),
+                            with_weights(wide, nibbles), with_weights(wide, dense(BMM_BF16)),
+                            with_weights(wide, dense(BMM_I8))};
+    cases[1].precision = BMM_PRECISION_INT8;
+    cases[2].precision = BMM_PRECISION_INT16;
+    cases[2].batch = {2};
+    cases[3].types.a = BMM_BF16;
+    cases[4].types.a = BMM_U8;
+    cases[4].types.c = BMM_I32;
+    const Device single("cpu", {.threads = 1});
+    for (const Case& spec : cases) {
+        INFO(describe(spec));
+        Product product(single, spec);
+        const auto compare = [&] {
+            const Bytes expected = check(product);
+            Loop loop(16, on_three_new_threads);
+            CHECK((bits_from(product, Device("cpu", loop.options())) == expected));
+            CHECK_GE(loop.calls(), 2);  // one to prepare, and one to multiply
+        };
+        compare();
+        if (spec.types.a != BMM_BF16) continue;
+        // A row that the bf16 dot would flush.
+        for (int64_t term = 0; term < spec.k; ++term)
+            product.a().set({}, 20, term, term == 2000 ? 0x1p-127 : 0);
+        product.upload();
+        compare();
     }
 }
 

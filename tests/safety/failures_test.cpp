@@ -211,6 +211,19 @@ TEST_CASE("products") {
     CHECK_EQ(thread_starts, Trial::is_on_gpu() ? 0 : 2);
 }
 
+TEST_CASE("products through the caller's loop") {
+    if (Trial::is_on_gpu()) return skip("a GPU ignores the loop");
+    const int thread_starts = fail_everything_in_turn([](Trial& trial) {
+        const auto in_turn = [](void*, int64_t count, void (*task)(void*, int64_t), void* job) {
+            for (int64_t index = 0; index < count; ++index) task(job, index);
+        };
+        trial.device({.threads = 8, .parallel_for = in_turn});
+        multiply(trial, {.m = 240, .n = 240, .k = 240});
+        multiply(trial, {.m = 40, .n = 70, .k = 2100, .split_k = 8});
+    });
+    CHECK_EQ(thread_starts, 0);
+}
+
 TEST_CASE("plans") {
     fail_everything_in_turn([](Trial& trial) {
         bmm_stream* const stream = trial.device().stream();

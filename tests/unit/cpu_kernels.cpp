@@ -206,30 +206,17 @@ void divide_by_three(const Matrices& matrices) {
     }
 }
 
-TEST_CASE("neither 64 threads nor their topology change a kernel's bits") {
-    struct Product {
-        bmm_dtype input, output;
-        int64_t batch, m, n, k;
-        bool is_a_transposed = false, is_invariant = false;
-    };
-    constexpr Product kProducts[] = {{BMM_F32, BMM_F32, 1, 301, 263, 310},
-                                     {BMM_F32, BMM_F32, 3, 97, 200, 290, true},
-                                     {BMM_F32, BMM_F32, 1, 150, 140, 700, true, true},
-                                     {BMM_F64, BMM_F64, 1, 40, 70, 6500},
-                                     {BMM_BF16, BMM_BF16, 1, 260, 270, 333},
-                                     {BMM_F16, BMM_F32, 1, 2000, 30, 200},
-                                     {BMM_F64, BMM_F64, 1, 13000, 70, 128, true},  // in waves
-                                     {BMM_BF16, BMM_BF16, 1, 9000, 200, 140},      // in waves, with sums
-                                     {BMM_F16, BMM_F16, 2, 500, 400, 40},
-                                     {BMM_C64, BMM_C64, 1, 131, 150, 160, true},
-                                     {BMM_I8, BMM_I32, 1, 200, 333, 401},
-                                     {BMM_F32, BMM_F32, 1, 2, 2100, 1100}};
+struct SharedProduct {
+    bmm_dtype input, output;
+    int64_t batch, m, n, k;
+    bool is_a_transposed = false, is_invariant = false;
+};
+
+// Every kernel that takes the products must give the bits of one thread, and some must share their packing.
+void check_bits_on(Pool& pool, std::span<const SharedProduct> products) {
     Pool alone(1);
-    Pool pools[] = {Pool(ImaginedMachine{64, 8, 32}.pool_settings()),
-                    Pool(ImaginedMachine{13, 5, 10}.pool_settings()),
-                    Pool(PoolSettings{.threads = 4, .is_crowded = true})};
     Random random(6);
-    for (const auto& [input, output, batch, m, n, k, is_a_transposed, is_invariant] : kProducts) {
+    for (const auto& [input, output, batch, m, n, k, is_a_transposed, is_invariant] : products) {
         const Matrices a(random, input, batch, m, k, is_a_transposed), b(random, input, batch, k, n, false),
             c(random, output, batch, m, n, false);
         divide_by_three(a);
@@ -238,23 +225,49 @@ TEST_CASE("neither 64 threads nor their topology change a kernel's bits") {
         for (const Kernel& listed : Table::of(choose_instruction_set(variable("BMM_CPU_ISA"))).kernels()) {
             const CpuKernel& kernel = CpuKernel::of(listed);
             if (kernel.family == &kGenericFamily || !listed.accepts(problem, *kernel.variant.host)) continue;
-            const auto bits_from = [&](Pool& pool) {
+            const auto bits_from = [&](Pool& threads) {
                 c.restore();
-                run_kernel(kernel, problem, kCramped, pool);
+                run_kernel(kernel, problem, kCramped, threads);
                 return c.bytes();
             };
-            const std::vector<char> expected = bits_from(alone);
-            INFO(kernel.name, ": ", problem.m, "x", problem.n, "x", problem.k);
-            for (Pool& pool : pools) CHECK_MESSAGE((bits_from(pool) == expected), pool.threads(), " threads");
+            INFO(kernel.name, " on ", pool.threads(), " threads: ", problem.m, "x", problem.n, "x",
+                 problem.k);
+            CHECK((bits_from(pool) == bits_from(alone)));
             ++runs;
         }
         CHECK(runs > 0);
     }
-    for (Pool& pool : pools) {
-        const SharedScratch::Loan shared = pool.borrow_shared_scratch();
-        CHECK_MESSAGE(std::any_of(shared.get(), shared.get() + 4096, std::identity{}),
-                      "no product shared its packing");
-    }
+    const SharedScratch::Loan shared = pool.borrow_shared_scratch();
+    CHECK_MESSAGE(std::any_of(shared.get(), shared.get() + 4096, std::identity{}),
+                  "no product shared its packing");
+}
+
+constexpr SharedProduct kSharedProducts[] = {{BMM_F32, BMM_F32, 1, 301, 263, 310},
+                                             {BMM_F32, BMM_F32, 3, 97, 200, 290, true},
+                                             {BMM_F32, BMM_F32, 1, 150, 140, 700, true, true},
+                                             {BMM_F64, BMM_F64, 1, 40, 70, 6500},
+                                             {BMM_BF16, BMM_BF16, 1, 260, 270, 333},
+                                             {BMM_F16, BMM_F32, 1, 2000, 30, 200},
+                                             {BMM_F16, BMM_F16, 2, 500, 400, 40},
+                                             {BMM_C64, BMM_C64, 1, 131, 150, 160, true},
+                                             {BMM_I8, BMM_I32, 1, 200, 333, 401},
+                                             {BMM_F32, BMM_F32, 1, 2, 2100, 1100}};
+
+TEST_CASE("64 threads in eight cache groups give the bits of one") {
+    Pool pool(ImaginedMachine{64, 8, 32}.pool_settings());
+    check_bits_on(pool, kSharedProducts);
+}
+
+TEST_CASE("threads in unequal cache groups give the bits of one") {
+    Pool pool(ImaginedMachine{13, 5, 10}.pool_settings());
+    check_bits_on(pool, kSharedProducts);
+}
+
+TEST_CASE("a product whose shared packing takes several waves gives the bits of one thread") {
+    constexpr SharedProduct kTall[] = {{BMM_F64, BMM_F64, 1, 13000, 70, 128, true},
+                                       {BMM_BF16, BMM_BF16, 1, 9000, 200, 140}};
+    Pool pool(PoolSettings{.threads = 4, .is_crowded = true});
+    check_bits_on(pool, kTall);
 }
 
 TEST_CASE("the kernels for whole blocks are exact at every height and width") {

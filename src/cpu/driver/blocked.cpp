@@ -202,10 +202,6 @@ struct SharedExponents {
     std::atomic<int> a{kNoExponent}, b{kNoExponent};
 };
 
-void lower_to(std::atomic<int>& least, int exponent) {
-    for (int seen = least.load(); exponent < seen && !least.compare_exchange_weak(seen, exponent);) continue;
-}
-
 // One thread's share of a job.
 class Worker {
 public:

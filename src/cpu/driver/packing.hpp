@@ -6,6 +6,8 @@
 //                        [ -im(b)  re(b) ]
 #pragma once
 
+#include <atomic>
+
 #include "cpu/driver/block_copy.hpp"
 #include "cpu/families/family.hpp"
 
@@ -27,6 +29,11 @@ inline bool reads_b_in_place(const Problem& problem, const TileSet& tiles) {
 inline int64_t tile_depth(const Problem& problem, const TileSet& tiles, int64_t terms) {
     if (tiles.is_grouped()) return round_up(ceil_div(terms, tiles.group.terms), tiles.group.step_unit);
     return is_complex(problem.a().type) && !is_complex(tiles.sum_type) ? 2 * terms : terms;
+}
+
+// For the least exponent in what several threads pack.
+inline void lower_to(std::atomic<int>& least, int exponent) {
+    for (int seen = least.load(); exponent < seen && !least.compare_exchange_weak(seen, exponent);) continue;
 }
 
 // Multiplies a packed block of A or B, of a floating-point type, by its scales.

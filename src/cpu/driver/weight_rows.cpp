@@ -55,7 +55,7 @@ int WeightRows::least_exponent(const Problem& problem, const InstructionSet& isa
                 own = std::min(own, least_exponent_of(staged, rows * terms));
             }
         }
-        for (int seen = least; own < seen && !least.compare_exchange_weak(seen, own);) continue;
+        lower_to(least, own);
     });
     return least;
 }
@@ -75,16 +75,22 @@ WeightRows::WeightRows(const Problem& problem, const InstructionSet& isa, const 
       strips_in_k_(ceil_div(problem.k, kStripTerms)) {}
 
 // A few rows at a time are read from end to end, which is the order that memory likes.
-void WeightRows::select(const Item& item, Range rows) {
+void WeightRows::select(const Item& item, Range rows, Range strips) {
     item_ = item;
     rows_ = rows;
     least_exponent_ = kNoExponent;
     if (!holds_all_) return;
-    const int64_t strips = strip_count(problem_);
     for (int64_t row = 0; row < rows.size + extra_rows_; row += kMostRoundedRows) {
         const Range some{row, std::min<int64_t>(kMostRoundedRows, rows.size + extra_rows_ - row)};
-        for (int64_t index = 0; index < strips; ++index) prepare(index, some, place_of(index));
+        for (int64_t index = strips.first; index < strips.end(); ++index)
+            prepare(index, some, place_of(index));
     }
+}
+
+void WeightRows::adopt(Range rows, const Prepared& prepared) {
+    rows_ = rows;
+    memory_ = prepared.memory;
+    least_exponent_ = prepared.least_exponent;
 }
 
 WeightRows::Strip WeightRows::strip(int64_t index) {

@@ -14,6 +14,12 @@ public:
         RowNumbers numbers;
     };
 
+    // All the strips of some rows.
+    struct Prepared {
+        char* memory = nullptr;
+        int least_exponent = kNoExponent;
+    };
+
     // Whether integer tiles can take A's terms as they are.
     static bool are_whole(const Problem& problem, const WeightTileSet& set);
     // Byte tiles take u8 as signed bytes, less 128. One more row, of zeros, then finds what that takes off
@@ -31,7 +37,10 @@ public:
     WeightRows(const Problem& problem, const InstructionSet& isa, const WeightTileSet& set,
                const Origin& origin, int zero, int block_terms, char* memory, bool holds_all);
 
-    void select(const Item& item, Range rows);
+    // If it holds all strips, it prepares these now.
+    void select(const Item& item, Range rows, Range strips);
+    // In place of every select(), for rows that others have prepared.
+    void adopt(Range rows, const Prepared& prepared);
     Strip strip(int64_t index);
 
     // Of the bf16 terms that have been prepared since select().

@@ -124,7 +124,7 @@ WeightRun WeightSweep::run_for_every_strip() const {
     return run;
 }
 
-bool WeightSweep::run(int64_t item, Range rows, Range panels) {
+bool WeightSweep::run(int64_t item, Range rows, Range panels, const WeightRows::Prepared& shared) {
     if (item != item_index_ || rows.first != rows_.first) {
         item_index_ = item;
         item_ = item_at(problem_, item);
@@ -132,7 +132,8 @@ bool WeightSweep::run(int64_t item, Range rows, Range panels) {
         all_rows_ = rows.size + plan_.extra_rows;
         tile_panels_ = all_rows_ == 1 ? plan_.set.one_row_panels : plan_.set.panels;
         widens_ = plan_.widens_for(all_rows_);
-        prepared_.select(item_, rows);
+        shared.memory != nullptr ? prepared_.adopt(rows, shared)
+                                 : prepared_.select(item_, rows, {0, WeightRows::strip_count(problem_)});
     }
     int64_t panel = panels.first;
     if (problem_.is_packed() && rows.size <= kMostRowsFarApart) {

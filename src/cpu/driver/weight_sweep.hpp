@@ -41,7 +41,7 @@ public:
                 char* scratch);
 
     // Returns false, having written nothing, if the bf16 dot might flush a number to zero.
-    bool run(int64_t item, Range rows, Range panels);
+    bool run(int64_t item, Range rows, Range panels, const WeightRows::Prepared& shared);
 
 private:
     bool run_far_apart(Range panels);

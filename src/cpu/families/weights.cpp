@@ -4,6 +4,7 @@
 #include "cpu/device/scratch.hpp"
 #include "cpu/driver/cost.hpp"
 #include "cpu/driver/grid.hpp"
+#include "cpu/driver/shared_rows.hpp"
 #include "cpu/driver/weight_sweep.hpp"
 
 namespace bmm::cpu {
@@ -126,8 +127,8 @@ Estimate estimate(const Problem& problem, const Variant& variant) {
             kSecondsPerCycle};
 }
 
-// A task is some rows of one item, against some of its columns. Threads that share rows each prepare them,
-// and threads that share columns each read them.
+// A task is some rows of one item, against some of its columns. Threads that share rows each fetch or prepare
+// them, and threads that share columns each read them.
 Grid cut_into_tasks(const WeightPlan& plan, int64_t most_rows, int64_t threads) {
     constexpr int64_t kRowsToHideReading = 96;
     const Problem& problem = plan.problem;
@@ -143,9 +144,9 @@ Grid cut_into_tasks(const WeightPlan& plan, int64_t most_rows, int64_t threads) 
     return cut_for_threads(least, threads, {kCostToPack, kCostToPack});
 }
 
-bool run_task(WeightSweep& sweep, const Grid::Task& task) {
+bool run_task(WeightSweep& sweep, const Grid::Task& task, const WeightRows::Prepared& shared) {
     return sweep.run(task.sheet, task.rows,
-                     {task.columns.first / kPanelColumns, task.columns.size / kPanelColumns});
+                     {task.columns.first / kPanelColumns, task.columns.size / kPanelColumns}, shared);
 }
 
 // A unit's bits are not those of multiply-adds, and tasks depend on the threads. So either all tasks use it,
@@ -184,10 +185,14 @@ void run(const Problem& problem, const Variant& variant, const Launch& launch) {
     const Team team = problem.is_packed() && problem.m <= kFewRows ? launch.pool.team_by_node(seconds)
                                                                    : launch.pool.team_for(seconds);
     const Grid tasks = cut_into_tasks(plan, std::min(plan.most_rows, careful.most_rows), team.threads());
+    const SharedRows shared(plan, variant, launch, team, tasks);
+    const auto rows_for = [&](const WeightPlan& with, int64_t task) {
+        return &with == &plan ? shared.of_task(task) : WeightRows::Prepared{};
+    };
     const auto run_tasks = [&](const WeightPlan& with, int64_t first, int64_t end) {
         with_scratch(with.scratch_bytes(tasks.rows.largest()), [&](char* scratch) {
             WeightSweep sweep(with, variant, launch.origin, tasks.rows.largest(), scratch);
-            while (first < end && run_task(sweep, tasks[first])) ++first;
+            while (first < end && run_task(sweep, tasks[first], rows_for(with, first))) ++first;
             if (with.set.unit.leave != nullptr) with.set.unit.leave();
         });
         return first;
