@@ -13,9 +13,13 @@
 namespace conformance {
 namespace {
 
-std::vector<Case> plain_and_packed(Case spec) {
+Case plain(Case spec) {
     spec.types = {BMM_BF16, BMM_BF16, BMM_F32};
-    return {spec, with_weights(spec, dense(BMM_BF16))};
+    return spec;
+}
+
+Case packed(const Case& spec) {
+    return with_weights(plain(spec), dense(BMM_BF16));
 }
 
 // On x86 a program may set the vector unit's mode alone, which fegetround() does not see.
@@ -43,14 +47,14 @@ void for_each_bf16_kernel(const Device& device, Product& product,
 
 TEST_SUITE_BEGIN("products" * unless_one_kernel());
 
-TEST_CASE("with a few subnormal bf16 inputs, the number of threads never changes the bits") {
+TEST_CASE("with one subnormal bf16 input, the number of threads never changes the bits") {
     if (cpu_under_test() == nullptr) return;
     for (const Device& single : variants_of("cpu", {.threads = 1})) {
-        for (const Case& spec : plain_and_packed({.m = 400, .n = 100, .k = 130})) {
+        // Threads cut the first by columns and the second by rows, so only some of them meet the number.
+        for (const Case& spec :
+             {plain({.m = 30, .n = 500, .k = 300}), packed({.m = 400, .n = 100, .k = 130})}) {
             Product product(single, spec);
-            product.a().set({}, 37, 5, 0x1p-130);
-            product.a().set({}, 390, 129, -0x1p-133);
-            if (!spec.is_packed()) product.b().set({}, 64, 70, 0x1p-128);
+            (spec.is_packed() ? product.a() : product.b()).set({}, 37, 70, 0x1p-130);
             for_each_bf16_kernel(single, product, [&](const std::string& kernel) {
                 const Bytes expected = check(product);
                 for (const int64_t threads : {2, 4}) {
@@ -70,7 +74,7 @@ TEST_CASE("with a few subnormal bf16 inputs, the number of threads never changes
 TEST_CASE("sums of bf16 follow the thread's rounding mode") {
     if (cpu_under_test() == nullptr) return;
     for (const Device& device : variants_of("cpu", {.threads = 2})) {
-        for (const Case& spec : plain_and_packed({.m = 35, .n = 37, .k = 40})) {
+        for (const Case& spec : {plain({.m = 35, .n = 37, .k = 40}), packed({.m = 35, .n = 37, .k = 40})}) {
             // Each sum is 1 + 2^-30 in even rows, and its negative in odd ones.
             Product product(device, spec);
             product.a().assign([](int64_t, int64_t row, int64_t term) {
