@@ -175,7 +175,7 @@ Candidate Dispatcher::forced_candidate(const Problem& problem, const char* name)
 }
 
 Candidate Dispatcher::tuned_candidate(const Problem& problem) const {
-    if (tuning_.is_empty()) return {};
+    if (!tuning_.may_have(problem)) return {};
     const std::optional<TunedKernel> entry = tuning_.find(signature_of(problem));
     const Kernel* const kernel = entry ? choice_.find(entry->kernel) : nullptr;
     if (!entry || kernel == nullptr) return {};

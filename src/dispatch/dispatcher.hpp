@@ -25,7 +25,8 @@ public:
 
     // Runs a normalised problem. `forced` is a kernel's name, or null.
     const Kernel& run(const Problem& problem, Queue& queue, const char* forced) {
-        if (forced == nullptr && takes_shortcuts_ && !log_enabled(BMM_LOG_DEBUG) && tuning_.is_empty()) {
+        if (forced == nullptr && takes_shortcuts_ && !log_enabled(BMM_LOG_DEBUG) &&
+            !tuning_.may_have(problem)) {
             if (const Kernel* kernel = device_.shortcut(problem)) {
                 kernel->implementation->launch(problem, 1, queue);
                 return *kernel;

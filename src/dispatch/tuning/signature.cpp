@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 
 #include "core/weights/layout.hpp"
@@ -30,6 +29,20 @@ std::string operand_text(const Problem& problem, Role role) {
                        is_shared(problem, role) ? ":shared" : "");
 }
 
+// Returns the length of the signature's part that holds them.
+template <class Action>
+size_t for_each_size(std::string_view signature, Action action) {
+    const std::string_view sizes = signature.substr(0, signature.find(' '));
+    for (const char* at = sizes.begin(); at < sizes.end(); ++at) {
+        uint64_t size = 0;
+        const auto [end, error] = std::from_chars(at, sizes.end(), size);
+        if (error != std::errc()) continue;
+        action(size);
+        at = end - 1;
+    }
+    return sizes.size();
+}
+
 }  // namespace
 
 std::string signature_of(const Problem& problem) {
@@ -54,19 +67,16 @@ std::string signature_of(const Problem& problem) {
 }
 
 std::string neighbourhood_of(std::string_view signature) {
-    constexpr int kKeptBits = 3;
-    const std::string_view sizes = signature.substr(0, signature.find(' '));
     std::string text;
-    for (const char* at = sizes.begin(); at < sizes.end(); ++at) {
-        uint64_t size = 0;
-        const auto [end, error] = std::from_chars(at, sizes.end(), size);
-        if (error != std::errc()) continue;
-        // Rounding up keeps a power of two apart from the sizes that overflow its tiles.
-        const int dropped = std::max(static_cast<int>(std::bit_width(size - 1)) - kKeptBits, 0);
-        text += fmt::format("{} ", (((size - 1) >> dropped) + 1) << dropped);
-        at = end - 1;
-    }
-    return text += signature.substr(sizes.size());
+    const size_t length =
+        for_each_size(signature, [&](uint64_t size) { text += fmt::format("{} ", rounded_size(size)); });
+    return text += signature.substr(length);
+}
+
+uint64_t hash_of_neighbourhood(std::string_view signature) {
+    uint64_t hash = 0;
+    for_each_size(signature, [&](uint64_t size) { hash = hash_with_size(hash, size); });
+    return hash;
 }
 
 bool is_shared(const Problem& problem, Role role) {

@@ -28,8 +28,14 @@ TuningTable::TuningTable(std::string model, const std::string& path) : model_(st
     }
     for (const auto& [signature, entry] : loaded_.entries) {
         if (entry.serves_nearby) nearby_.emplace(neighbourhood_of(signature), entry);
+        mark(signature);
     }
-    is_empty_ = loaded_.entries.empty();
+}
+
+void TuningTable::mark(std::string_view signature) {
+    const uint64_t mark = hash_of_neighbourhood(signature) >> (64 - kMarkBits);
+    marks_[mark / 64] |= uint64_t{1} << mark % 64;
+    is_empty_ = false;
 }
 
 TuningTable::~TuningTable() {
@@ -54,7 +60,7 @@ void TuningTable::insert(const std::string& signature, const TunedKernel& entry)
     const std::lock_guard lock(table_mutex());
     if (entry.serves_nearby) nearby_.insert_or_assign(neighbourhood_of(signature), entry);
     measured_.insert_or_assign(signature, entry);
-    is_empty_ = false;
+    mark(signature);
 }
 
 void TuningTable::save(const std::string& path) const {

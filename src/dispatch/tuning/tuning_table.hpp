@@ -5,6 +5,7 @@
 #include <chrono>
 #include <optional>
 
+#include "dispatch/tuning/signature.hpp"
 #include "dispatch/tuning/tuning_file.hpp"
 
 namespace bmm {
@@ -18,6 +19,12 @@ public:
     ~TuningTable();
 
     bool is_empty() const { return is_empty_.load(std::memory_order_relaxed); }
+    // False if find() would surely give nothing. A tiny product takes less time than its signature.
+    bool may_have(const Problem& problem) const {
+        if (is_empty()) return false;
+        const uint64_t mark = hash_of_neighbourhood(problem) >> (64 - kMarkBits);
+        return (marks_[mark / 64].load(std::memory_order_relaxed) >> mark % 64 & 1) != 0;
+    }
     const std::string& path() const { return path_; }
 
     const std::optional<RecordText>& record() const { return loaded_.record; }
@@ -38,14 +45,18 @@ public:
 private:
     using Clock = std::chrono::steady_clock;
 
+    static constexpr int kMarkBits = 15;
+
     static void save_all_at_exit();
+    void mark(std::string_view signature);
 
     std::string model_, path_;
     Tuning loaded_;
     TunedKernels measured_;
     TunedKernels nearby_;  // by neighbourhood
-    std::atomic<bool> is_empty_;
-    std::atomic<bool> is_waiting_{false};  // for the pause between saves to end
+    std::atomic<bool> is_empty_{true};
+    std::atomic<uint64_t> marks_[(1 << kMarkBits) / 64]{};  // a bit for each hash of an entry's sizes
+    std::atomic<bool> is_waiting_{false};                   // for the pause between saves to end
     std::atomic<Clock::time_point> next_save_{};
 };
 
