@@ -91,6 +91,28 @@ Candidate Table::cheapest(const Problem& problem, bmm_dtype sum_type) const {
     return best;
 }
 
+Candidate Table::cheapest_for_items(const Problem& plain) const {
+    const Features needed(plain);
+    Candidate best;
+    for (const Kernel* kernel : for_items_) {
+        const CpuKernel& own = CpuKernel::of(*kernel);
+        if (own.variant.sum_type == plain.c().type && kernel->features.includes(needed) &&
+            own.family->refusal(plain, own.variant) == nullptr)
+            best.keep_if_better({kernel, own.family->estimate(plain, own.variant)});
+    }
+    return best;
+}
+
+const Variant* Table::direct(bmm_dtype sum_type, Form form) const {
+    for (const Kernel* kernel : for_items_) {
+        const CpuKernel& own = CpuKernel::of(*kernel);
+        if (own.family == &kDirectFamily && own.variant.sum_type == sum_type &&
+            own.variant.tiles->form == form)
+            return &own.variant;
+    }
+    return nullptr;
+}
+
 void Table::add(const char* family_name, const Family& family, bmm_dtype sum_type, Form form,
                 const TileSet* tiles) {
     Variant variant = untiled_;
@@ -125,8 +147,15 @@ void Table::add_families(bmm_dtype sum_type) {
     }
     add("stream", kStreamFamily, sum_type, Form::kOuter, outer);
     add("dot", kDotFamily, sum_type, Form::kDot, dot);
-    implementations_.emplace_back(std::string("generic_") + name_of(sum_type), kGenericFamily, untiled_)
-        .variant.sum_type = sum_type;
+    const auto add_untiled = [&](const std::string& name, const Family& family) {
+        implementations_.emplace_back(name, family, untiled_).variant.sum_type = sum_type;
+    };
+    const std::string ending =
+        std::string(name_of(sum_type == BMM_I32 ? BMM_I8 : sum_type)) + "_" + untiled_.isa->name;
+    if (sum_type == BMM_F32 || sum_type == BMM_F64) add_untiled("square_" + ending, kSquareFamily);
+    add_untiled("staged_" + ending, kStagedFamily);
+    add_untiled("across_" + ending, kAcrossFamily);
+    add_untiled(std::string("generic_") + name_of(sum_type), kGenericFamily);
 }
 
 // These are named after the type in which they read A, or `exact` if their sums are integers to the end.
@@ -165,6 +194,9 @@ Table::Table(const InstructionSet& isa, const DeviceProperties& host, const Mach
     kernels_.reserve(implementations_.size());
     for (const CpuKernel& kernel : implementations_) {
         kernels_.push_back({kernel.name.c_str(), features_of(kernel), &kernel, priority_of(kernel)});
+        if (kernel.family == &kTinyFamily || kernel.family == &kFoldedFamily ||
+            kernel.family == &kSquareFamily || kernel.family == &kDirectFamily)
+            for_items_.push_back(&kernels_.back());
         if (kernel.family == &kTinyFamily)
             tiny_[kernel.variant.sum_type == BMM_F64 ? 1 : 0] = &kernels_.back();
     }

@@ -48,6 +48,10 @@ public:
 
     // By estimate, among the kernels that sum in this type, for a problem whose items have one size.
     Candidate cheapest(const Problem& problem, bmm_dtype sum_type) const;
+    // The same for a plain batch, among the families that run whole items in place of blocks.
+    Candidate cheapest_for_items(const Problem& plain) const;
+    // The direct family's variant, or null.
+    const Variant* direct(bmm_dtype sum_type, Form form) const;
 
 private:
     void add_families(bmm_dtype sum_type);
@@ -58,6 +62,7 @@ private:
     Variant untiled_;
     std::vector<CpuKernel> implementations_;
     std::vector<Kernel> kernels_;
+    std::vector<const Kernel*> for_items_;
     const Kernel* tiny_[2]{};  // for f32 and f64
 };
 

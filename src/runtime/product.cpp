@@ -1,5 +1,6 @@
 #include "runtime/product.hpp"
 
+#include "core/problem/even_batches.hpp"
 #include "core/problem/normalise.hpp"
 #include "runtime/call_cache.hpp"
 #include "runtime/context.hpp"
@@ -21,6 +22,8 @@ BMM_INLINE void dispatch(bmm_stream& stream, Problem& problem, const char* force
     if (forced != nullptr && !stream.context->dispatcher.has_kernel(forced))
         return dispatch(stream, problem, forced);
     const Safeguards safeguards(stream, problem, names);
+    // A forced kernel may be one that serves only groups.
+    if (forced == nullptr && stream.context->ordinal == Device::kCpu) restate_if_even(problem);
     dispatch(stream, problem, forced);
 }
 
@@ -110,7 +113,7 @@ void multiply(bmm_stream& stream, const GemvCall& call, const ProductOptions& op
 void gemm_grouped(bmm_stream& stream, const GroupedCall& call, const ProductOptions& options) {
     Problem problem;
     std::vector<Group> groups;
-    describe_groups(call, options, problem, groups);
+    describe_groups(call, options, stream.context->ordinal == Device::kCpu, problem, groups);
     check_reachable(stream, problem, call.a, call.b, call.c, kMatrixNames);
     // A column-major call is described as its transpose.
     static constexpr OperandNames kSwappedNames = {"b", "a", "c"};

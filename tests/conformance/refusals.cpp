@@ -20,11 +20,14 @@ constexpr const char *kBlockScales = "scales 1x128 *|scales of ? in groups",
 // clang-format off
 constexpr Rule kCpuRules[] = {
     {"!(groups_*|generic_*)", kUnevenBatches},
-    {"!(groups_*|generic_f32|packed_f32_*|scaled*|bytes_!(*_exact_*))", kBlockScales},
+    {"!(groups_*|generic_f32|packed_f32_*|staged_f32_*|scaled*|bytes_!(*_exact_*))", kBlockScales},
     {"bytes_int!(*_exact_*)", "scales !(of B in groups)"},
     {"bytes_!(*_exact_*)", "B without a unit stride|batch-invariant"},
-    {"tiny_*|folded_*", "bias *|addend *|output scale|whole epilogue|scales *|[BC] without a unit stride|*pointer arrays"},
+    {"tiny_*|folded_*|square_*", "bias *|addend *|output scale|whole epilogue|scales *|[BC] without a unit stride|*pointer arrays"},
     {"tiny_*|folded_*", "three batch dimensions"},
+    {"square_*", "A without a unit stride|negative leading strides|negative strides|shared B|crossed broadcast|split *"},
+    {"square_*", "three batch dimensions|interleaved heads|odd batch strides|reduction*"},
+    {"staged_f64_*", "shared ?|* batch strides"},
     {"folded_*", "split *|negative leading strides|interleaved heads"},
     {"tiny_*|folded_*|direct*|scaled*|groups_*", "reduction*"},
     {"scaled*", "scales per *|scales in odd blocks"},
@@ -63,8 +66,8 @@ constexpr Rule kGpuRules[] = {
 
 // In batch-invariant mode, these types sum on tensor cores from sm_80, and one term at a time before.
 constexpr Rule kRuleFromSm80{"tiny_bf16_@(4|32|outer)", "batch-invariant"}, kRuleBeforeSm80{"mma_i8_*_scaled", "batch-invariant"};
-// Whether these are taken depends on the operands' order, which is drawn at random.
-constexpr Rule kRuleByOrder{"cublas*", "conjugate *"};
+// Whether these are taken depends on the operands' order or sizes, which are drawn at random.
+constexpr Rule kRulesByChance[] = {{"cublas*", "conjugate *"}, {"across_*", "split in ?"}};
 // clang-format on
 
 bool is_before_sm80(const Device& device) {
@@ -79,7 +82,9 @@ bool matches(const char* patterns, const char* name) {
 }  // namespace
 
 bool may_go_either_way(const std::string& kernel, const Feature& feature) {
-    return matches(kRuleByOrder.kernels, kernel.c_str()) && matches(kRuleByOrder.features, feature.name);
+    return std::ranges::any_of(kRulesByChance, [&](const Rule& rule) {
+        return matches(rule.kernels, kernel.c_str()) && matches(rule.features, feature.name);
+    });
 }
 
 bool is_meant_to_refuse(const Device& device, const std::string& kernel, const Feature& feature) {

@@ -18,8 +18,9 @@ void check_shape(const bench::Shape& shape) {
     const bench::Product last = layout.product(shape.products() - 1);
     const auto fits = [](const bench::MatrixLayout& matrix, int64_t rows, int64_t columns,
                          const bench::OperandLayout& operand) {
-        return matrix.offset + (rows - 1) * matrix.row_stride + (columns - 1) * matrix.column_stride <
-               operand.elements;
+        return rows == 0 || columns == 0 ||
+               matrix.offset + (rows - 1) * matrix.row_stride + (columns - 1) * matrix.column_stride <
+                   operand.elements;
     };
     require(fits(last.a, last.m, last.k, layout.a) && fits(last.b, last.k, last.n, layout.b) &&
                 fits(last.c, last.m, last.n, layout.c),

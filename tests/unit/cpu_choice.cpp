@@ -40,6 +40,15 @@ const InstructionSet* runnable_or_skipped(const char* name) {
 
 void check_common_choices(const Chooser& choice) {
     CHECK(choice(view({999, 8, 16}), view({999, 16, 8}), view({999, 8, 8})) == "tiny");
+    CHECK(choice(view({999, 4, 4}), view({999, 4, 4}), view({999, 4, 4})) == "square");
+    const auto of_squares = [&](int64_t side, const std::vector<int64_t>& strides, bmm_dtype type) {
+        const auto operand = [&] { return view({999, side, side}, strides, type); };
+        return choice(operand(), operand(), operand());
+    };
+    CHECK(of_squares(3, {1, 2997, 999}, BMM_F32) == "across");
+    CHECK(of_squares(8, {}, BMM_F16) == "staged");
+    CHECK(choice(view({999, 8, 8}, {}, BMM_I8), view({999, 8, 8}, {}, BMM_I8),
+                 view({999, 8, 8}, {}, BMM_I32)) == "staged");
     CHECK(choice(view({99, 48, 48}), view({99, 48, 48}), view({99, 48, 48})) == "direct");
     // Not tiny, which would leave a large item to one thread.
     CHECK(choice(view({4000, 2}), view({2, 500}), view({4000, 500})) == "direct");
@@ -60,7 +69,7 @@ TEST_CASE("with AVX2, each kind of product gets the family that is meant for it"
     const Chooser choice{runnable_or_skipped("avx2"), {"Zen 3", 32 << 10, 512 << 10, 32 << 20}};
     if (choice.isa == nullptr) return;
     check_common_choices(choice);
-    CHECK(choice(view({999, 4, 4}), view({999, 4, 4}), view({999, 4, 4})) == "tiny");
+    CHECK(choice(view({999, 4, 5}), view({999, 5, 4}), view({999, 4, 4})) == "tiny");
     // Unblocked, a transposed A's lines would leave L1 between tiles.
     CHECK(choice(view({400, 300}, {1, 400}), view({300, 56}), view({400, 56})) != "direct");
     CHECK(choice(view({33, 30000}), view({30000, 33}), view({33, 33})) == "stream");
@@ -70,7 +79,7 @@ TEST_CASE("with AVX-512, each kind of product gets the family that is meant for 
     const Chooser choice{runnable_or_skipped("avx512"), {"Ice Lake", 48 << 10, 1280 << 10, 48 << 20}};
     if (choice.isa == nullptr) return;
     check_common_choices(choice);
-    CHECK(choice(view({999, 4, 4}), view({999, 4, 4}), view({999, 4, 4})) == "folded");
+    CHECK(choice(view({999, 4, 3}), view({999, 3, 4}), view({999, 4, 4})) == "folded");
     CHECK(choice(view({999, 6, 4}), view({999, 4, 5}, {20, 1, 4}), view({999, 6, 5})) == "folded");
     // Transposing B for dot tiles would cost more than their full vectors save.
     CHECK(choice(view({33, 30000}), view({30000, 33}), view({33, 33})).find("dot") == std::string::npos);

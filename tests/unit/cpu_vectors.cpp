@@ -34,7 +34,7 @@ TEST_CASE("vector conversions give the scalar ones' values") {
         const auto count = static_cast<int64_t>(input.size()) / size_of(from) - 3;  // leaves an edge
         for (bmm_dtype to = BMM_F32; to <= BMM_I64; ++to) {
             for (const InstructionSet* isa : test::runnable_sets()) {
-                if (from == to || isa->converter(from, to) == nullptr) continue;
+                if (from == to || from == BMM_I64 || isa->converter(from, to) == nullptr) continue;
                 std::vector<char> output(count * size_of(to));
                 copy_block(*isa, {input.data(), 0, 1, from, false}, {output.data(), 0, 1, to, false}, 1,
                            count);

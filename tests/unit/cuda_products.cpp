@@ -61,7 +61,7 @@ void describe_grouped(const bench::Layout& layout, const ProductOptions& options
     }
     describe_groups({BMM_ROW_MAJOR, given.data(), std::ssize(given), pointer_array(shape.a_type, 1),
                      pointer_array(shape.b_type, 1), pointer_array(shape.c_type, 1)},
-                    options, problem, groups);
+                    options, false, problem, groups);
 }
 
 void describe_pointers(const bench::Layout& layout, const ProductOptions& options, Problem& problem) {

@@ -73,8 +73,8 @@ void describe_ragged(const TensorCall& call, const View& offsets, const ProductO
                      Problem& problem);
 void describe_gemm(const GemmCall& call, const ProductOptions& options, Problem& problem);
 void describe_gemv(const GemvCall& call, const ProductOptions& options, Problem& problem);
-// The problem points into `groups`.
-void describe_groups(const GroupedCall& call, const ProductOptions& options, Problem& problem,
-                     std::vector<Group>& groups);
+// The problem points into `groups`. If it `merges_equal_groups`, most that repeat the one before join it.
+void describe_groups(const GroupedCall& call, const ProductOptions& options, bool merges_equal_groups,
+                     Problem& problem, std::vector<Group>& groups);
 
 }  // namespace bmm

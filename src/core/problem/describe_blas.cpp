@@ -1,5 +1,6 @@
 // The rules of the gemm, gemv and grouped calls.
 #include <algorithm>
+#include <cstring>
 
 #include "core/problem/describe_common.hpp"
 #include "core/problem/normalise.hpp"
@@ -198,13 +199,19 @@ struct InPlace {
     BMM_INLINE operator Group() const { return make(); }
 };
 
+BMM_INLINE bool are_equal(const bmm_gemm_group& left, const bmm_gemm_group& right) {
+    return ((left.m ^ right.m) | (left.n ^ right.n) | (left.k ^ right.k)) == 0 &&
+           std::memcmp(&left, &right, sizeof left) == 0;  // NOLINT(bugprone-suspicious-memory-comparison)
+}
+
 // The short way to what describe_gemm() and group_of() would give, for a call that has no epilogue and whose
 // pointers have been checked. Stops at the first group that is empty, huge, has imaginary parts, reads no
-// inputs or is wrong, and returns it. Column-major groups are transposed.
+// inputs or is wrong, and returns it. Column-major groups are transposed. `given` is not the call's first
+// group.
 template <bool kIsRowMajor>
 [[gnu::noinline, gnu::flatten]] const bmm_gemm_group* add_ordinary_groups(const bmm_gemm_group* given,
                                                                           const bmm_gemm_group* end,
-                                                                          bool is_complex,
+                                                                          bool is_complex, bool merges,
                                                                           GroupTotals& totals,
                                                                           std::vector<Group>& groups) {
     const auto excess = [](int64_t value, int64_t least) { return static_cast<uint64_t>(value) - least; };
@@ -225,6 +232,13 @@ template <bool kIsRowMajor>
             (bits_as<uint64_t>(given->alpha_imag) | bits_as<uint64_t>(given->beta_imag)) != 0 ||
             given->alpha == 0)
             break;
+        if (merges && are_equal(given[0], given[-1])) {
+            const int64_t before = own.items;
+            for (own.items += given->count; given + 1 != end && are_equal(given[1], given[0]); ++given)
+                own.items += given->count;
+            groups.back().count += own.items - before;
+            continue;
+        }
         own.cover(m, n, k, given->beta != 0);
         groups.emplace_back(InPlace{[=]() __attribute__((always_inline)) {
             return Group{m,
@@ -276,8 +290,8 @@ void describe_gemv(const GemvCall& call, const ProductOptions& options, Problem&
     }
 }
 
-void describe_groups(const GroupedCall& call, const ProductOptions& options, Problem& problem,
-                     std::vector<Group>& groups) {
+void describe_groups(const GroupedCall& call, const ProductOptions& options, bool merges_equal_groups,
+                     Problem& problem, std::vector<Group>& groups) {
     if (options.alpha_imag != 0 || options.beta_imag != 0) {
         reject(
             "options.alpha_imag is {} and options.beta_imag is {}, but a grouped call takes them from each "
@@ -314,8 +328,8 @@ void describe_groups(const GroupedCall& call, const ProductOptions& options, Pro
     for (int64_t g = 0; g < call.group_count; ++g) {
         // Once k is above 0, some group has had all the call's pointers checked.
         if (may_be_ordinary && totals.k > 0) {
-            g = add_ordinary(call.groups + g, call.groups + call.group_count, is_complex(call.c.type), totals,
-                             groups) -
+            g = add_ordinary(call.groups + g, call.groups + call.group_count, is_complex(call.c.type),
+                             merges_equal_groups, totals, groups) -
                 call.groups;
             if (g == call.group_count) break;
         }

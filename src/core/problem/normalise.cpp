@@ -115,12 +115,6 @@ bool fold_into_k(Problem& problem, const BatchDimension& dimension) {
     }
 }
 
-// Makes a vector look contiguous to kernels of either operand order, and aligned if it can be.
-void settle_unused_strides(Operand& operand, int64_t rows, int64_t columns) {
-    if (columns <= 1) operand.col_stride = rows > 1 && operand.row_stride == 1 ? 0 : 1;
-    if (rows <= 1) operand.row_stride = operand.col_stride == 1 ? 0 : 1;
-}
-
 bool is_better_transposed(const Problem& problem) {
     if (problem.m == 1) return false;
     const Operand& c = problem.c();

@@ -22,6 +22,12 @@ inline bool may_transpose(const Problem& problem) {
     return !problem.is_packed() && !(problem.batch_invariant && is_complex(problem.c().type));
 }
 
+// Makes a vector look contiguous to kernels of either operand order, and aligned if it can be.
+inline void settle_unused_strides(Operand& operand, int64_t rows, int64_t columns) {
+    if (columns <= 1) operand.col_stride = rows > 1 && operand.row_stride == 1 ? 0 : 1;
+    if (rows <= 1) operand.row_stride = operand.col_stride == 1 ? 0 : 1;
+}
+
 void drop_operand(Problem& problem, Role role);
 
 // Restates the problem as its transpose: C' = B' @ A'. Leaves a grouped problem's groups to the caller.

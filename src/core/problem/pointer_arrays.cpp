@@ -56,7 +56,9 @@ PointerArrays::PointerArrays(const Problem& problem, OperandNames& names)
     const uintptr_t* const outputs = entries(kC);
     const Group* before = nullptr;
     for (const Group& group : groups_) {
-        if (!check_if_evenly_spaced(group) && !looks_right(group)) check_items(group, group.count);
+        const bool is_settled =
+            group.count == 1 ? is_lone_item_right(group) : check_if_evenly_spaced(group) || looks_right(group);
+        if (!is_settled) check_items(group, group.count);
         if (before != nullptr) {
             const uintptr_t last = outputs[before->first + before->count - 1];
             ascends_ = ascends_ && last < outputs[group.first];
@@ -64,8 +66,8 @@ PointerArrays::PointerArrays(const Problem& problem, OperandNames& names)
         }
         before = &group;
     }
-    if (!ascends_ && !descends_) check_no_repeats();
     written_ = range_of_outputs();
+    if (!ascends_ && !descends_ && !are_close_and_distinct()) check_no_repeats();
 }
 
 const uintptr_t* PointerArrays::entries(Role role) const {
@@ -131,6 +133,19 @@ bool PointerArrays::is_sound(Role role, uint64_t found) const {
     return !is_negative(found) && (found & (alignment_of(problem_.operand[role].type) - 1)) == 0;
 }
 
+// Thousands of groups may have one item each. False means that a closer look is needed.
+BMM_INLINE bool PointerArrays::is_lone_item_right(const Group& group) const {
+    const auto bytes_of = [&](Role role) {
+        const uint64_t last = (rows_of(group, role) - uint64_t{1}) * std::abs(group.row_stride[role]) +
+                              (columns_of(group, role) - uint64_t{1}) * std::abs(group.col_stride[role]);
+        return (last + 1) << size_shift(problem_.operand[role].type);
+    };
+    if (group.k == 0) return false;
+    const uintptr_t a = entries(kA)[group.first], b = entries(kB)[group.first], c = entries(kC)[group.first];
+    return is_sound(kA, defects(a)) && is_sound(kB, defects(b)) && is_sound(kC, defects(c)) &&
+           !is_negative(meeting(c, bytes_of(kC), a, bytes_of(kA)) | meeting(c, bytes_of(kC), b, bytes_of(kB)));
+}
+
 // Notes the outputs' order too.
 bool PointerArrays::looks_right(const Group& group) {
     const uintptr_t* const c = entries(kC) + group.first;
@@ -185,6 +200,31 @@ void PointerArrays::check_items(const Group& group, int64_t count) const {
             safe_distance[role] = entry - output;
         }
     }
+}
+
+// Outputs that share one allocation have few possible addresses, and a bit for each stays in cache.
+bool PointerArrays::are_close_and_distinct() const {
+    constexpr uint64_t kMostBitsPerItem = 256, kLeastItems = 256;
+    uint64_t count = 0, offsets = 0;
+    for (const Group& group : groups_) {
+        count += group.count;
+        for (const uintptr_t output : std::span(entries(kC) + group.first, group.count))
+            offsets |= output - written_.first;
+    }
+    if (count < kLeastItems || offsets == 0) return false;
+    const int shift = std::countr_zero(offsets);
+    const uint64_t places = ((written_.end - written_.first) >> shift) + 1;
+    if (places / kMostBitsPerItem > count) return false;
+    std::vector<uint64_t> seen(ceil_div(places, 64));
+    uint64_t repeats = 0;
+    for (const Group& group : groups_) {
+        for (const uintptr_t output : std::span(entries(kC) + group.first, group.count)) {
+            const uint64_t place = (output - written_.first) >> shift, bit = uint64_t{1} << place % 64;
+            repeats |= seen[place / 64] & bit;
+            seen[place / 64] |= bit;
+        }
+    }
+    return repeats == 0;
 }
 
 // An open-addressed table of the outputs seen so far. Sorting would take longer than small products do.

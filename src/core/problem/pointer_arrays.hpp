@@ -25,8 +25,10 @@ private:
     uint64_t item_bytes(const Group& group, Role role) const;
     bool is_sound(Role role, uint64_t found) const;
     bool check_if_evenly_spaced(const Group& group);
+    bool is_lone_item_right(const Group& group) const;
     bool looks_right(const Group& group);
     void check_items(const Group& group, int64_t count) const;
+    bool are_close_and_distinct() const;
     void check_no_repeats() const;
     ByteRange range_of_outputs() const;
 

@@ -1,7 +1,10 @@
 // Memory, fills and copies on the CPU, and the rounding mode of what converts.
 #include "cpu/device/cpu_queue.hpp"
 
+#include <algorithm>
 #include <cstdlib>
+#include <numeric>
+#include <utility>
 
 #include "core/support/fail.hpp"
 #include "core/support/float_mode.hpp"
@@ -11,7 +14,38 @@
 namespace bmm::cpu {
 namespace {
 
-constexpr int64_t kBlockElements = 4096;
+constexpr int64_t kPieceElements = 8192, kNearBytes = 512 << 10;
+
+int innermost_axis(const Box& box, const Triple& extents) {
+    return std::ranges::min({2, 1, 0}, {}, [&](int axis) {
+        return extents[axis] == 1 || box.stride[axis] == 0 ? INT64_MAX : std::abs(box.stride[axis]);
+    });
+}
+
+// Only a box that has runs of a line or more.
+void fetch(const Box& box, Triple extents) {
+    const int inner = innermost_axis(box, extents);
+    const int64_t bytes = std::exchange(extents[inner], 1) * box.stride[inner];
+    if (bytes < kCacheLine || box.stride[inner] > kCacheLine) return;
+    for_each_piece(extents, {1, 1, 1}, [&](const Triple& place, const Triple& /*size*/) {
+        const char* const start = box.at(place).data;
+        for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(start + at, 0, 2);
+    });
+}
+
+// The destination's dimensions, outermost first, except that the source's innermost is among the last three.
+std::array<int, BMM_MAX_RANK> copying_order(const View& destination, const View& source) {
+    std::array<int, BMM_MAX_RANK> order{};
+    const auto end = order.begin() + destination.rank;
+    std::iota(order.begin(), end, 0);
+    std::ranges::sort(order.begin(), end, std::greater(),
+                      [&](int d) { return std::abs(destination.strides[d]); });
+    const auto innermost = std::ranges::min_element(order.begin(), end, {}, [&](int d) {
+        return source.strides[d] == 0 ? INT64_MAX : std::abs(source.strides[d]);
+    });
+    if (end - innermost > 3) std::rotate(innermost, innermost + 1, end - 2);
+    return order;
+}
 
 // Sums follow the caller's rounding mode, as in BLAS. Conversions and activations are defined without it.
 bool needs_nearest(const Problem& problem) {
@@ -38,35 +72,49 @@ void CpuQueue::download(const View& source, void* host) {
     run(copy_operation(contiguous_like(source, host), source));
 }
 
-// The last two dimensions go to copy_block(), in blocks that are small enough to transpose in cache.
+// The innermost dimensions go to copy_box(), in pieces that are small enough to transpose in cache.
 void CpuQueue::copy(const View& destination, const View& source) {
-    const int outer_rank = std::max(0, destination.rank - 2);
-    const auto from_end = [&](const int64_t* values, int place, int64_t otherwise) {
-        return destination.rank >= place ? values[destination.rank - place] : otherwise;
-    };
-    const int64_t rows = from_end(destination.shape, 2, 1), columns = from_end(destination.shape, 1, 1);
-    const auto runs_across = [&](const View& view) { return std::abs(from_end(view.strides, 1, 0)) <= 1; };
-    const bool keeps_order = rows == 1 || (runs_across(source) && runs_across(destination));
-    const int64_t width = std::min<int64_t>(columns, keeps_order ? kBlockElements : 64),
-                  height = kBlockElements / width;
-    const int64_t across = ceil_div(columns, width), down = ceil_div(rows, height),
-                  count = element_count(destination);
+    const std::array order = copying_order(destination, source);
+    const int outer_rank = std::max(0, destination.rank - 3);
+    Box from{static_cast<char*>(source.data), source.type, {}},
+        to{static_cast<char*>(destination.data), destination.type, {}};
+    Triple extents{1, 1, 1}, counts;
+    for (int place = outer_rank; place < destination.rank; ++place) {
+        const int d = order[place], axis = place + 3 - destination.rank;
+        extents[axis] = destination.shape[d];
+        from.stride[axis] = source.strides[d] * size_of(source.type);
+        to.stride[axis] = destination.strides[d] * size_of(destination.type);
+    }
+    const Triple piece = piece_to_copy(from, to, extents, kPieceElements);
+    for (int axis = 0; axis < 3; ++axis) counts[axis] = ceil_div(extents[axis], piece[axis]);
+    const int64_t count = element_count(destination), boxes = count / (extents[0] * extents[1] * extents[2]);
     const double seconds =
         static_cast<double>(count) * (size_of(source.type) + size_of(destination.type)) / 40e9;
 
-    pool_.run(count / (rows * columns) * down * across, seconds, [&](int64_t first, int64_t end) {
-        for (int64_t block = first; block < end; ++block) {
-            const int64_t row = block / across % down * height, column = block % across * width;
-            const auto block_of = [&](const View& view) {
-                const int64_t row_stride = from_end(view.strides, 2, 0),
-                              col_stride = from_end(view.strides, 1, 0);
-                int64_t at = row * row_stride + column * col_stride, rest = block / across / down;
-                for (int d = outer_rank - 1; d >= 0; rest /= destination.shape[d--])
-                    at += rest % destination.shape[d] * view.strides[d];
-                return Operand{advance(view.data, view.type, at), row_stride, col_stride, view.type, false};
-            };
-            copy_block(isa_, block_of(source), block_of(destination), std::min(height, rows - row),
-                       std::min(width, columns - column));
+    // A large transposition takes its lines in an order that the hardware does not foresee.
+    const bool is_scattered = count * size_of(source.type) > kNearBytes &&
+                              innermost_axis(from, extents) != innermost_axis(to, extents);
+
+    pool_.run(boxes * counts[0] * counts[1] * counts[2], seconds, [&](int64_t first, int64_t end) {
+        for (int64_t task = first; task < end; ++task) {
+            int64_t rest = task;
+            Triple corner, size;
+            for (int axis = 2; axis >= 0; rest /= counts[axis--]) {
+                corner[axis] = rest % counts[axis] * piece[axis];
+                size[axis] = std::min(piece[axis], extents[axis] - corner[axis]);
+            }
+            Box some_from = from.at(corner), some_to = to.at(corner);
+            for (int place = outer_rank - 1; place >= 0; rest /= destination.shape[order[place--]]) {
+                const int d = order[place];
+                some_from.data += rest % destination.shape[d] * source.strides[d] * size_of(source.type);
+                some_to.data +=
+                    rest % destination.shape[d] * destination.strides[d] * size_of(destination.type);
+            }
+            if (is_scattered) {
+                fetch(some_from, size);
+                fetch(some_to, size);
+            }
+            copy_box(isa_, some_from, some_to, size);
         }
     });
 }

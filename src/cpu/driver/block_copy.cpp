@@ -1,142 +1,231 @@
-// Any copy is a change of layout, a conversion, or one after the other through a buffer that stays in L1.
+// One pass changes either the layout or the type. A copy that needs more takes a piece at a time through
+// dense buffers in L1, which have the source's order or the destination's:
+//
+//     source --close the gaps--> [ ] --convert--> [ ] --transpose--> [ ] --open the gaps--> destination
 #include "cpu/driver/block_copy.hpp"
 
 #include <algorithm>
-#include <utility>
 
-#include "core/backend/elementwise.hpp"
+#include "cpu/driver/converting.hpp"
+#include "cpu/driver/rearranging.hpp"
+#include "cpu/tiles/pass_contract.hpp"
 
 namespace bmm::cpu {
 namespace {
 
-BMM_INLINE BlockMove move_of(const Operand& from, const Operand& to, int64_t rows, int64_t columns,
-                             const Repeat& repeat) {
-    return {static_cast<const char*>(from.data),
-            static_cast<char*>(to.data),
-            from.row_stride * size_of(from.type),
-            to.row_stride * size_of(to.type),
-            rows,
-            columns,
-            repeat.count,
-            repeat.from_step,
-            repeat.to_step};
-}
+constexpr int64_t kBufferBytes = 12 << 10;
 
-// Rows that follow one another on both sides become one long row, and then so do blocks.
-BMM_INLINE BlockMove merged(BlockMove move, int from_size, int to_size) {
-    const auto follows = [&](int64_t from_gap, int64_t to_gap) {
-        return from_gap == move.columns * from_size && to_gap == move.columns * to_size;
+// A box's axes, innermost first. Those along which it does not move come last.
+using Order = std::array<int, 3>;
+
+Order order_of(const Box& box, const Triple& extents) {
+    const auto length = [&](int axis) {
+        return extents[axis] == 1 || box.stride[axis] == 0 ? INT64_MAX : std::abs(box.stride[axis]);
     };
-    if (follows(move.from_row, move.to_row)) move.columns *= std::exchange(move.rows, 1);
-    if (move.rows == 1 && follows(move.from_step, move.to_step)) move.columns *= std::exchange(move.count, 1);
-    return move;
+    Order order{2, 1, 0};
+    for (const int i : {0, 1, 0}) {
+        if (length(order[i]) > length(order[i + 1])) std::swap(order[i], order[i + 1]);
+    }
+    return order;
 }
 
-template <class Action>
-void for_each_element(const Operand& from, const Operand& to, int64_t rows, int64_t columns,
-                      const Repeat& repeat, Action action) {
-    const BlockMove move = move_of(from, to, rows, columns, repeat);
-    const int64_t from_column = from.col_stride * size_of(from.type),
-                  to_column = to.col_stride * size_of(to.type);
-    for (int64_t block = 0; block < move.count; ++block) {
-        for (int64_t row = 0; row < rows; ++row) {
-            const char* source = move.from + block * move.from_step + row * move.from_row;
-            char* target = move.to + block * move.to_step + row * move.to_row;
-            for (int64_t column = 0; column < columns; ++column)
-                action(source + column * from_column, target + column * to_column);
+int64_t count_of(const Triple& extents) {
+    return extents[0] * extents[1] * extents[2];
+}
+
+// How many elements follow one another.
+int64_t run_of(const Box& box, const Order& order, const Triple& extents) {
+    int64_t run = 1;
+    for (const int axis : order) {
+        if (box.stride[axis] != run * size_of(box.type)) break;
+        run *= extents[axis];
+    }
+    return run;
+}
+
+// Without the axes along which the box repeats itself.
+Triple distinct(const Box& box, Triple extents) {
+    for (int axis = 0; axis < 3; ++axis) extents[axis] = box.stride[axis] == 0 ? 1 : extents[axis];
+    return extents;
+}
+
+BMM_INLINE Axes axes_of(const Box& from, const Box& to, const Triple& extents) {
+    return simplified(
+        {Axis{extents[0], from.stride[0], to.stride[0]}, Axis{extents[1], from.stride[1], to.stride[1]},
+         Axis{extents[2], from.stride[2], to.stride[2]}},
+        size_of(from.type), size_of(to.type));
+}
+
+bool has_masks(const InstructionSet& isa) {
+    return isa.passes->move_windows[0] != nullptr;
+}
+
+// Shorter rows are better joined up before they are converted.
+int64_t least_converted_run(const InstructionSet& isa) {
+    return has_masks(isa) ? 6 : isa.vector_bytes / 4;
+}
+
+// Whether the box has gaps between its elements, which a window can close many at a time.
+bool is_spaced(const InstructionSet& isa, const Box& box, int axis) {
+    const int64_t stride = box.stride[axis], size = size_of(box.type);
+    return has_masks(isa) && stride != size && stride != 0 && size <= 4 && std::abs(stride) <= 3 * size;
+}
+
+BMM_INLINE bool is_one_pass(const InstructionSet& isa, const Box& from, const Box& to, const Axes& axes) {
+    const Axis& inner = axes[2];
+    const int from_size = size_of(from.type);
+    const bool writes_rows = inner.to == size_of(to.type);
+    if (from.type == to.type)
+        return writes_rows && (inner.from == from_size || axes[1].from == from_size || inner.from == 0);
+    constexpr int64_t kFewRows = 8;
+    return writes_rows && inner.from == from_size &&
+           (inner.extent >= least_converted_run(isa) || axes[0].extent * axes[1].extent <= kFewRows);
+}
+
+BMM_INLINE void run_pass(const InstructionSet& isa, const Box& from, const Box& to, const Axes& axes) {
+    from.type == to.type ? rearrange(isa, from.data, to.data, size_of(to.type), axes)
+                         : convert_rows(isa, from.type, to.type, move_of_rows(from.data, to.data, axes));
+}
+
+double cycles_of_pass(const InstructionSet& isa, const Box& from, const Box& to, const Axes& axes) {
+    constexpr double kToStart = 30, kPerRow = 1, kToConvert = 1.3, kToWidenFp8 = 2.5, kToRoundToByte = 5;
+    if (from.type == to.type) return kToStart + rearranging_cycles(isa, size_of(to.type), axes);
+    const int64_t vectors =
+        ceil_div(axes[2].extent * std::max(size_of(from.type), size_of(to.type)), isa.vector_bytes);
+    const double each = size_of(to.type) == 1 ? kToRoundToByte : is_fp8(from.type) ? kToWidenFp8 : kToConvert;
+    return kToStart + static_cast<double>(axes[0].extent * axes[1].extent) *
+                          (kPerRow + each * static_cast<double>(vectors));
+}
+
+// The buffers between a copy's source and its destination.
+class Route {
+public:
+    Route(const InstructionSet& isa, const Box& from, const Box& to, const Triple& extents)
+        : from_order_(order_of(from, extents)), to_order_(order_of(to, extents)) {
+        constexpr int64_t kLongSide = 8;
+        const int from_inner = from_order_[0], to_inner = to_order_[0];
+        const bool transposes =
+            from_inner != to_inner && std::min(extents[from_inner], extents[to_inner]) >= kLongSide;
+        const bool closes_gaps = transposes && is_spaced(isa, from, from_inner),
+                   opens_gaps = transposes && is_spaced(isa, to, to_inner);
+        if (from.type == to.type) {
+            if (closes_gaps) add(true, from.type);
+            if (opens_gaps) add(false, to.type);
+            return;
         }
+        const int64_t count = count_of(extents), given = count_of(distinct(from, extents));
+        const bool reads_runs =
+                       run_of(from, from_order_, extents) >= std::min(given, least_converted_run(isa)),
+                   writes_runs = run_of(to, to_order_, extents) >= std::min(count, least_converted_run(isa));
+        // The layout changes in the wider type, whose kernels take shorter sides.
+        const bool converts_first =
+            given < count ||
+            (reads_runs == writes_runs ? size_of(to.type) >= size_of(from.type) : reads_runs);
+        if (converts_first ? !reads_runs : closes_gaps) add(true, from.type);
+        add(converts_first, converts_first ? to.type : from.type);
+        if (converts_first ? opens_gaps : !writes_runs) add(false, to.type);
     }
-}
 
-void change_layout(const InstructionSet& isa, const Operand& from, const Operand& to, int64_t rows,
-                   int64_t columns, const Repeat& repeat) {
-    const int size = size_of(to.type);
-    if (are_adjacent(from.col_stride, columns) && are_adjacent(to.col_stride, columns)) {
-        BlockMove move = merged(move_of(from, to, rows, columns, repeat), size, size);
-        move.columns *= size;
-        return isa.copy_bytes(move);
-    }
-    if (from.row_stride == 1 && to.col_stride == 1 && rows > 1 && (size == 4 || size == 8))
-        return isa.real(size).transpose(move_of(transposed(from), to, columns, rows, repeat));
-    const auto move_each = [&]<int kSize>(std::integral_constant<int, kSize>) {
-        if (from.col_stride == 0 && to.col_stride == 1) {
-            return for_each_element(from, to, rows, 1, repeat, [columns](const char* source, char* target) {
-                char element[kSize];
-                memcpy(element, source, kSize);
-                for (int64_t column = 0; column < columns; ++column)
-                    memcpy(target + column * kSize, element, kSize);
-            });
-        }
-        for_each_element(from, to, rows, columns, repeat,
-                         [](const char* source, char* target) { memcpy(target, source, kSize); });
-    };
-    switch (size) {
-        case 1: return move_each(std::integral_constant<int, 1>{});
-        case 2: return move_each(std::integral_constant<int, 2>{});
-        case 4: return move_each(std::integral_constant<int, 4>{});
-        case 8: return move_each(std::integral_constant<int, 8>{});
-        default: return move_each(std::integral_constant<int, 16>{});
-    }
-}
+    int stop_count() const { return count_; }
 
-Operand shifted(Operand operand, int64_t bytes, int64_t row, int64_t column) {
-    operand.data = advance(static_cast<char*>(operand.data) + bytes, operand.type,
-                           row * operand.row_stride + column * operand.col_stride);
-    return operand;
-}
-
-// The layout changes in the wider type, for which there are transposing kernels.
-[[gnu::noinline]] void convert_through_buffer(const InstructionSet& isa, Operand from, Operand to,
-                                              int64_t rows, int64_t columns, const Repeat& repeat) {
-    constexpr int64_t kBufferBytes = 4096, kMostLines = 16;
-    alignas(64) char buffer[kBufferBytes];
-    const bool is_along_rows = from.col_stride != 1 && from.row_stride == 1;
-    const bool converts_first =
-        from.col_stride == 1 || (is_along_rows && size_of(to.type) >= size_of(from.type));
-    if (converts_first && is_along_rows) {
-        from = transposed(from);
-        to = transposed(to);
-        std::swap(rows, columns);
-    }
-    const bmm_dtype buffer_type = converts_first ? to.type : from.type;
-    const int64_t lines = std::min(rows, kMostLines),
-                  length = kBufferBytes / size_of(buffer_type) / lines / 16 * 16;
-    for (int64_t block = 0; block < repeat.count; ++block) {
-        for (int64_t row = 0; row < rows; row += lines) {
-            for (int64_t column = 0; column < columns; column += length) {
-                const int64_t height = std::min(lines, rows - row),
-                              width = std::min(length, columns - column);
-                const Operand middle{buffer, width, 1, buffer_type, false};
-                copy_block(isa, shifted(from, block * repeat.from_step, row, column), middle, height, width);
-                copy_block(isa, middle, shifted(to, block * repeat.to_step, row, column), height, width);
+    // Calls action(from, to, axes) for each pass over a piece. The stops take turns in two buffers.
+    template <class Action>
+    void for_each_pass(const Box& from, const Box& to, const Triple& extents,
+                       const std::array<char*, 2>& buffers, Action action) const {
+        Box last = from;
+        for (int i = 0; i < count_; ++i) {
+            const Triple held = stops_[i].has_source_order ? distinct(from, extents) : extents;
+            Box stop{buffers[i % 2], stops_[i].type, {}};
+            int64_t bytes = size_of(stop.type);
+            for (const int axis : stops_[i].has_source_order ? from_order_ : to_order_) {
+                stop.stride[axis] = held[axis] == 1 ? 0 : bytes;
+                bytes *= held[axis];
             }
+            action(last, stop, axes_of(last, stop, held));
+            last = stop;
         }
+        action(last, to, axes_of(last, to, extents));
     }
+
+private:
+    struct Stop {
+        bool has_source_order;
+        bmm_dtype type;
+    };
+
+    void add(bool has_source_order, bmm_dtype type) { stops_[count_++] = {has_source_order, type}; }
+
+    Order from_order_, to_order_;
+    Stop stops_[3]{};
+    int count_ = 0;
+};
+
+// A piece at the edge may have lost the axis along which its elements were adjacent.
+void run_any_pass(const InstructionSet& isa, const Box& from, const Box& to, const Axes& axes) {
+    const Axis single{1, size_of(from.type), size_of(to.type)};
+    if (from.type == to.type || (axes[2].from == single.from && axes[2].to == single.to))
+        return run_pass(isa, from, to, axes);
+    for (int64_t i = 0; i < axes[0].extent; ++i) {
+        convert_rows(
+            isa, from.type, to.type,
+            move_of_rows(from.data + i * axes[0].from, to.data + i * axes[0].to, {axes[1], axes[2], single}));
+    }
+}
+
+[[gnu::noinline]] void copy_by_route(const InstructionSet& isa, const Box& from, const Box& to,
+                                     const Triple& extents, const Route& route) {
+    alignas(kCacheLine) char buffer[kBufferBytes];
+    const int64_t bytes = route.stop_count() == 1 ? kBufferBytes : kBufferBytes / 2;
+    const int64_t most = bytes >> std::max(size_shift(from.type), size_shift(to.type));
+    for_each_piece(
+        extents, piece_to_copy(from, to, extents, most), [&](const Triple& corner, const Triple& piece) {
+            route.for_each_pass(from.at(corner), to.at(corner), piece, {buffer, buffer + kBufferBytes / 2},
+                                [&](const Box& source, const Box& target, const Axes& axes) {
+                                    run_any_pass(isa, source, target, axes);
+                                });
+        });
 }
 
 }  // namespace
 
-void copy_block(const InstructionSet& isa, Operand from, Operand to, int64_t rows, int64_t columns,
-                const Repeat& repeat) {
-    const bool converts_column =
-        from.type != to.type && columns == 1 && (from.row_stride != 1 || to.row_stride != 1);
-    if (rows > 1 && !converts_column && (columns == 1 || (to.col_stride != 1 && to.row_stride == 1))) {
-        from = transposed(from);
-        to = transposed(to);
-        std::swap(rows, columns);
-    }
-    if (from.type == to.type) return change_layout(isa, from, to, rows, columns, repeat);
+Triple piece_to_copy(const Box& from, const Box& to, const Triple& extents, int64_t most) {
+    if (count_of(extents) <= most) return extents;
+    Triple piece{1, 1, 1};
+    const auto grow = [&](const Order& order, int64_t wanted_run) {
+        constexpr int64_t kUnit = 16;
+        for (const int axis : order) {
+            const int64_t room = most / (piece[(axis + 1) % 3] * piece[(axis + 2) % 3]);
+            int64_t size = std::min({extents[axis], wanted_run, room});
+            if (size < extents[axis] && size > kUnit) size -= size % kUnit;
+            piece[axis] = std::max(piece[axis], size);
+            if (piece[axis] < extents[axis]) return;
+            wanted_run = ceil_div(wanted_run, piece[axis]);
+        }
+    };
+    constexpr int64_t kLargePiece = 4096;
+    grow(order_of(from, extents), most < kLargePiece ? 32 : 64);
+    grow(order_of(to, extents), most);
+    return piece;
+}
 
-    const MoveKernel converter = isa.converter(from.type, to.type);
-    if (converter == nullptr) {
-        return for_each_element(from, to, rows, columns, repeat, [&](const char* source, char* target) {
-            elementwise::convert_element(target, to.type, source, from.type);
-        });
+void copy_box(const InstructionSet& isa, const Box& from, const Box& to, const Triple& extents) {
+    const Axes axes = axes_of(from, to, extents);
+    if (!is_one_pass(isa, from, to, axes)) {
+        const Route route(isa, from, to, extents);
+        if (route.stop_count() > 0) return copy_by_route(isa, from, to, extents, route);
     }
-    if (are_adjacent(from.col_stride, columns) && are_adjacent(to.col_stride, columns))
-        return converter(
-            merged(move_of(from, to, rows, columns, repeat), size_of(from.type), size_of(to.type)));
-    convert_through_buffer(isa, from, to, rows, columns, repeat);
+    run_pass(isa, from, to, axes);
+}
+
+double copy_cycles(const InstructionSet& isa, const Box& from, const Box& to, const Triple& extents) {
+    const Axes whole = axes_of(from, to, extents);
+    if (is_one_pass(isa, from, to, whole)) return cycles_of_pass(isa, from, to, whole);
+    double cycles = 0;
+    Route(isa, from, to, extents)
+        .for_each_pass(from, to, extents, {}, [&](const Box& source, const Box& target, const Axes& axes) {
+            cycles += cycles_of_pass(isa, source, target, axes);
+        });
+    return cycles;
 }
 
 }  // namespace bmm::cpu

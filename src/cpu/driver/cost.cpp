@@ -43,7 +43,8 @@ double in_order_cycles(const TileSet& tiles, int64_t rows, int64_t columns, int6
 }
 
 double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
-    constexpr double kToWidenFp8 = 2.5, kDotAndAdd = 1.25, kStraddlingSlowdown = 1.15;
+    constexpr double kToWidenFp8 = 2.5, kDotAndAdd = 1.25, kWordMultiplyAndAdd = 1.75,
+                     kStraddlingSlowdown = 1.15;
     constexpr double kToEndDots = 7, kToEndOneDot = 1.75, kToEndTile = 3, kToEndWideRow = 0.25;
     // Guesses: a unit's last product must finish, and its sums pass through memory.
     constexpr double kToEndUnitTile = 100, kToEndUnitSum = 2;
@@ -55,8 +56,9 @@ double tile_cycles(const TileSet& tiles, const Cover& cover, int64_t depth) {
                           : tiles.b_type != tiles.a_type || passes == 2 ? 1
                                                                         : 0;
     // Lanes that hold groups: a dot and an add, unless one instruction does both.
-    const double step_work =
-        tiles.sum_type == BMM_I32 && tiles.extension == Extension::kNone ? kDotAndAdd : 1;
+    const double step_work = tiles.sum_type != BMM_I32 || tiles.extension != Extension::kNone ? 1
+                             : tiles.is_grouped()                                             ? kDotAndAdd
+                                                  : kWordMultiplyAndAdd;
     const double latency = step_latency(steps);
     // Both of a dot tile's operands are vectors, and those as long as a line straddle two.
     const double straddling =

@@ -77,10 +77,9 @@ ItemRun run_at(const Problem& problem, int64_t index, int64_t limit) {
     ItemRun run{item_at(problem, index), 1, {}};
     if (limit == 1) return run;
     const BatchDimension& innermost = problem.dimension[problem.batch_rank - 1];
+    run.step = steps_along(problem, problem.batch_rank - 1);
     if (!problem.has_pointer_arrays()) {
         run.count = std::min(limit, innermost.extent - index % innermost.extent);
-        for (int role = kA; role <= kC; ++role)
-            run.step[role] = innermost.stride[role] * size_of(problem.operand[role].type);
         return run;
     }
     // Pointer arrays are often filled from strided batches.

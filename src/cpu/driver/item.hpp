@@ -1,6 +1,8 @@
 // Where the matrices of one batch item lie.
 #pragma once
 
+#include <array>
+
 #include "core/problem/problem.hpp"
 
 namespace bmm::cpu {
@@ -32,11 +34,21 @@ struct Origin {
 Problem slice_of(const Problem& problem, int64_t index, Range rows, Range columns, Range terms,
                  Origin& origin);
 
-// Items whose A, B and C are evenly spaced.
+// The bytes from one item to the next, by role.
+using ItemSteps = std::array<int64_t, kRoleCount>;
+
+inline ItemSteps steps_along(const Problem& problem, int dimension) {
+    ItemSteps steps;
+    for (int role = 0; role < kRoleCount; ++role)
+        steps[role] = problem.dimension[dimension].stride[role] * size_of(problem.operand[role].type);
+    return steps;
+}
+
+// Items that are evenly spaced.
 struct ItemRun {
     Item first;
     int64_t count;
-    int64_t step[3];  // bytes, by role
+    ItemSteps step;
 };
 
 // The run that starts at `index`, of at most `limit` items.

@@ -8,7 +8,7 @@
 
 #include <atomic>
 
-#include "cpu/driver/block_copy.hpp"
+#include "cpu/driver/scales.hpp"
 #include "cpu/families/family.hpp"
 
 namespace bmm::cpu {
@@ -36,12 +36,8 @@ inline void lower_to(std::atomic<int>& least, int exponent) {
     for (int seen = least.load(); exponent < seen && !least.compare_exchange_weak(seen, exponent);) continue;
 }
 
-// Multiplies a packed block of A or B, of a floating-point type, by its scales.
-void apply_scales(const Problem& problem, const InstructionSet& isa, const Origin& origin, Role role,
-                  const Item& item, Range lines, Range terms, const Operand& packed);
-
 // Each method sets one operand's fields of a TileRun. Those that pack return TileSet::least_exponent of what
-// they packed, or kNoExponent if the tiles do not mind it.
+// they packed, or kNoExponent if the tiles do not mind it. Items that are packed together share their scales.
 class Packer {
 public:
     Packer(const Problem& problem, const Variant& variant, const TileSet& tiles, const Origin& origin)
@@ -85,7 +81,8 @@ private:
              const Repeat& repeat) const;
     int fill_groups(const Operand& from, int64_t lines, int64_t terms, const Operand& to,
                     const Repeat& repeat) const;
-    void apply_scale(Role role, const Item& item, Range lines, Range terms, const Operand& packed) const;
+    void apply_scale(Role role, const Item& item, Range lines, Range terms, const Operand& packed,
+                     const Repeat& items) const;
     void expand_complex(const Operand& packed, int64_t lines, int64_t terms, const Repeat& repeat) const;
 
     const Problem& problem_;

@@ -40,11 +40,6 @@ int64_t terms_in_equal_spans(const Problem& problem) {
     return round_up(ceil_div(k, round_up(ceil_div(k, most), kSpanMultiple)), kTermMultiple);
 }
 
-Pool& one_thread() {
-    static Pool pool(1);
-    return pool;
-}
-
 // Some terms of one item of a reduced batch, or all those of several.
 struct Span {
     Range items, terms;

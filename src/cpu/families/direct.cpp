@@ -72,6 +72,10 @@ public:
         return cycles + (finishes_ ? 0 : kCallCycles + m * n * epilogue_cycles(problem_, variant_));
     }
 
+    double cycles_per_run() const {
+        return kCallCycles * (2 + (a_bytes_ != 0 ? 1 : 0) + (b_bytes_ != 0 ? 1 : 0) + (finishes_ ? 0 : 2));
+    }
+
     void run(int64_t first, int64_t end) const {
         const Pace pace = pace_for(end - first);
         const int64_t scratch_bytes = (a_bytes_ + b_bytes_ + sums_bytes_) * pace.chunk;
@@ -220,6 +224,7 @@ private:
         run.c_row = (finishes_ ? problem_.c().row_stride : problem_.n) * size_of(variant_.sum_type);
         run.steps = {};
         Prefetcher prefetcher;
+        Epilogue::Patterns patterns;
 
         Item item = items.first;
         for (int64_t done = 0; done < items.count; done += pace.chunk) {
@@ -253,7 +258,7 @@ private:
             Prefetcher* const fetcher = fetches_by_tile ? &prefetcher : nullptr;
             has_several_chains(problem_, variant_.sum_type) ? run_chains(run, steps, fetcher)
                                                             : run_tiles(run, steps, fetcher);
-            if (!finishes_) finish({index + done, count}, sums, run.c_row);
+            if (!finishes_) finish(index + done, items.step, count, sums, run.c_row, patterns);
         }
     }
 
@@ -280,28 +285,10 @@ private:
         }
     }
 
-    void finish(Range items, char* sums, int64_t sums_row) const {
-        const Epilogue epilogue(problem_, variant_, origin_);
-        if (items.size > 1 && items_stack()) {
-            return epilogue.apply(item_at(problem_, items.first), {0, items.size * problem_.m},
-                                  {0, problem_.n}, sums, sums_row);
-        }
-        for (int64_t i = 0; i < items.size; ++i)
-            epilogue.apply(item_at(problem_, items.first + i), {0, problem_.m}, {0, problem_.n},
-                           sums + i * sums_bytes_, sums_row);
-    }
-
-    // Whether, to the epilogue, a run of items is one tall matrix.
-    bool items_stack() const {
-        if (problem_.has_pointer_arrays() || (problem_.has(kScaleA) && problem_.block_a[0] != 1))
-            return false;
-        const BatchDimension& innermost = problem_.dimension[problem_.batch_rank - 1];
-        for (int role = kC; role < kRoleCount; ++role) {
-            if (problem_.operand[role].present() &&
-                innermost.stride[role] != problem_.m * problem_.operand[role].row_stride)
-                return false;
-        }
-        return true;
+    void finish(int64_t index, const ItemSteps& steps, int64_t count, char* sums, int64_t sums_row, Epilogue::Patterns& patterns) const {
+        Epilogue(problem_, variant_, origin_)
+            .apply({item_at(problem_, index), steps, count, {0, problem_.m}, {0, problem_.n}},
+                   {sums, variant_.sum_type, {sums_bytes_, sums_row, size_of(variant_.sum_type)}}, patterns);
     }
 
     const Problem& problem_;
@@ -365,7 +352,13 @@ Estimate estimate(const Problem& problem, const Variant& variant) {
     constexpr int64_t kLongSum = 4096, kEnoughItems = 16;
     constexpr double kIdleSlowdown = 1.25;
     const double idleness = problem.k >= kLongSum && problem.batch_count() < kEnoughItems ? kIdleSlowdown : 1;
-    return {(kDirectPlanningCycles + product_count(problem) * cycles * idleness) * kSecondsPerCycle};
+    // Pointer arrays that come this far are seldom evenly spaced, which leaves runs of two items.
+    const int64_t run = problem.has_pointer_arrays() ? 2
+                        : problem.batch_rank > 1     ? problem.dimension[problem.batch_rank - 1].extent
+                                                     : 0;
+    const double between_runs = run == 0 ? 0 : direct.cycles_per_run() / static_cast<double>(run);
+    return {(kDirectPlanningCycles + product_count(problem) * (cycles * idleness + between_runs)) *
+            kSecondsPerCycle};
 }
 
 // Too few items for the threads are cut into bands, along their longer side.

@@ -33,6 +33,12 @@ struct Launch {
     Origin origin;
 };
 
+// For a part of a product that one thread has to itself.
+inline Pool& one_thread() {
+    static Pool pool(1);
+    return pool;
+}
+
 // The end of a thread's scratch is for the sums of pieces or of spans, and kernels' other buffers stay out of
 // it.
 constexpr int64_t kReservedBytes = 1 << 20;
@@ -48,7 +54,7 @@ struct Family {
 };
 
 extern const Family kGenericFamily, kDirectFamily, kFoldedFamily, kPackedFamily, kStreamFamily, kDotFamily,
-    kScaledFamily, kGroupsFamily, kWeightsFamily, kBytesFamily;
+    kScaledFamily, kSquareFamily, kStagedFamily, kAcrossFamily, kGroupsFamily, kWeightsFamily, kBytesFamily;
 
 // The packed family in f32, which takes block scales from any term on.
 void run_with_scales_packed(const Problem& problem, const Variant& variant, const Launch& launch);

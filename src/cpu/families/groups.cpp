@@ -1,16 +1,18 @@
-// The groups family gives each group the kernel that suits its own shape.
-// Threads share each large group, one group after another. Then the small groups are shared out whole.
+// The groups family gives each group the kernel that suits its own shape, unless it is too small to choose
+// for. Threads share each large group, one group after another. Then the other groups are shared out whole.
 #include "cpu/families/groups.hpp"
 
+#include "core/problem/even_batches.hpp"
 #include "core/problem/group_sample.hpp"
 #include "core/problem/normalise.hpp"
 #include "cpu/driver/spans.hpp"
+#include "cpu/families/small_groups.hpp"
 #include "cpu/table.hpp"
 
 namespace bmm::cpu {
 namespace {
 
-constexpr double kSecondsPerWork = 2e-11, kSecondsPerGroup = 5e-7;
+constexpr double kSecondsPerWork = 2e-11, kSecondsPerGroup = 5e-7, kSecondsPerSmallGroup = 2e-8;
 
 int64_t group_count(const Problem& problem) {
     return problem.is_ragged() ? problem.batch_count() : problem.group_count;
@@ -64,7 +66,9 @@ Estimate estimate(const Problem& problem, const Variant& /*variant*/) {
     return {seconds_to_part_groups(problem) + kSecondsPerWork * all};
 }
 
-void run_best(const Problem& problem, const Variant& variant, const Launch& launch) {
+void run_best(const Problem& given, const Variant& variant, const Launch& launch) {
+    Problem problem = given;
+    if (restate_if_even(problem)) normalise(problem);
     const Kernel* const tiny = variant.table->shortcut(problem);
     const Candidate best =
         tiny != nullptr ? Candidate{tiny, {0}} : variant.table->cheapest(problem, kernel_sum_type(problem));
@@ -72,8 +76,48 @@ void run_best(const Problem& problem, const Variant& variant, const Launch& laun
     run_whole(*kernel.family, problem, kernel.variant, {launch.pool, best.estimate.pieces, launch.origin});
 }
 
+void run_group(const Problem& problem, int64_t group, const Variant& variant, Pool& pool, PartRunner run) {
+    Launch launch{pool, 1, {}};
+    const Problem part = problem.is_ragged() ? ragged_part(problem, group, launch.origin)
+                                             : problem_of_group(problem, problem.groups[group]);
+    if (part.m != 0 && part.n != 0) run(part, variant, launch);
+}
+
+// Calls run_some(first, end) on ranges of groups that cover them all.
+template <class RunSome>
+void share_groups(const Problem& problem, Pool& pool, const RunSome& run_some) {
+    const int64_t groups = group_count(problem);
+    if (pool.threads() == 1) return run_some(0, groups);
+    const auto seconds_of = [&](int64_t group) {
+        return kSecondsPerSmallGroup + kSecondsPerWork * work_of(problem, group);
+    };
+    double seconds = 0, longest = 0;
+    for (int64_t group = 0; group < groups; ++group) {
+        seconds += seconds_of(group);
+        longest = std::max(longest, seconds_of(group));
+    }
+    // A group is large if it would unbalance the threads, and is long enough to share.
+    const double large = std::max(seconds / static_cast<double>(8 * pool.threads()), 20e-6);
+    if (longest < large) return pool.run(groups, seconds, run_some);
+    for (int64_t group = 0; group < groups; ++group) {
+        if (seconds_of(group) < large) continue;
+        seconds -= seconds_of(group);
+        run_some(group, group + 1);
+    }
+    pool.run(groups, seconds, [&](int64_t first, int64_t end) {
+        for (int64_t next = first; first < end; first = ++next) {
+            while (next < end && seconds_of(next) < large) ++next;
+            run_some(first, next);
+        }
+    });
+}
+
 void run(const Problem& problem, const Variant& variant, const Launch& launch) {
-    run_uneven(problem, variant, launch.pool, run_best);
+    const SmallGroups small(problem, variant);
+    share_groups(problem, launch.pool, [&](int64_t first, int64_t end) {
+        while (first < end && (first = small.run(first, end)) < end)
+            run_group(problem, first++, variant, launch.pool, run_best);
+    });
 }
 
 }  // namespace
@@ -85,30 +129,8 @@ double seconds_to_part_groups(const Problem& problem) {
 }
 
 void run_uneven(const Problem& problem, const Variant& variant, Pool& pool, PartRunner run) {
-    const int64_t groups = group_count(problem);
-    const auto seconds_of = [&](int64_t group) {
-        return kSecondsPerGroup + kSecondsPerWork * work_of(problem, group);
-    };
-    const auto run_group = [&](int64_t group) {
-        Launch launch{pool, 1, {}};
-        const Problem part = problem.is_ragged() ? ragged_part(problem, group, launch.origin)
-                                                 : problem_of_group(problem, problem.groups[group]);
-        if (part.m != 0 && part.n != 0) run(part, variant, launch);
-    };
-
-    double seconds = 0;
-    for (int64_t group = 0; group < groups; ++group) seconds += seconds_of(group);
-    // A group is large if it would unbalance the threads, and is long enough to share.
-    const double large = std::max(seconds / static_cast<double>(8 * pool.threads()), 20e-6);
-    for (int64_t group = 0; group < groups; ++group) {
-        if (seconds_of(group) < large) continue;
-        seconds -= seconds_of(group);
-        run_group(group);
-    }
-    pool.run(groups, seconds, [&](int64_t first, int64_t end) {
-        for (int64_t group = first; group < end; ++group) {
-            if (seconds_of(group) < large) run_group(group);
-        }
+    share_groups(problem, pool, [&](int64_t first, int64_t end) {
+        for (int64_t group = first; group < end; ++group) run_group(problem, group, variant, pool, run);
     });
 }
 

@@ -64,7 +64,7 @@ public:
 private:
     void run_dots(TileRun run, const Item& item, Range all_columns, float* sums) const {
         alignas(kCacheLine) float scales[kScaledDotColumns * kScaledDotBlocks];
-        const int64_t blocks = problem_.k / block_;
+        const int64_t blocks = ceil_div(problem_.k, block_);
         for (int64_t first = all_columns.first; first < all_columns.end(); first += kScaledDotColumns) {
             const Range columns{first, std::min<int64_t>(kScaledDotColumns, all_columns.end() - first)};
             std::fill_n(sums, problem_.m * columns.size, 0.0F);
@@ -72,13 +72,40 @@ private:
                 const Range some{block, std::min<int64_t>(kScaledDotBlocks, blocks - block)};
                 gather_scales(item, columns, some, scales);
                 packer_.point_at_b(run, item, columns.first, block * block_);
-                isa_.weights->add_scaled_dots(
-                    problem_.b().type,
-                    {reinterpret_cast<const float*>(run.a) + block * block_, run.b, problem_.k, run.b_column,
-                     problem_.m, columns.size, some.size, block_, scales, sums});
+                add_dots({reinterpret_cast<const float*>(run.a) + block * block_, run.b, problem_.k,
+                          run.b_column, problem_.m, columns.size, some.size, block_, scales, sums},
+                         std::min(some.size * block_, problem_.k - block * block_));
             }
             epilogue_.apply(item, {0, problem_.m}, columns, sums, columns.size * int64_t{sizeof(float)});
         }
+    }
+
+    // The last block may be short. Its terms that fill no vector are padded with zeros.
+    void add_dots(ScaledDots job, int64_t terms) const {
+        const bmm_dtype type = problem_.b().type;
+        const auto add = [&](int64_t blocks, int64_t block_terms) {
+            job.blocks = blocks;
+            job.block_terms = block_terms;
+            if (blocks * block_terms > 0) isa_.weights->add_scaled_dots(type, job);
+            job.a += blocks * block_terms;
+            job.b += blocks * block_terms * size_of(type);
+        };
+        add(terms / block_, block_);
+        job.scales += terms / block_;
+        const int64_t lanes = tiles_.lanes, loose = terms % lanes;
+        add(1, terms % block_ - loose);
+        if (loose == 0) return;
+        constexpr int64_t kMostLanes = 16;
+        float a[kMostRows * kMostLanes] = {}, b[kScaledDotColumns * kMostLanes] = {};
+        copy_block(isa_, {const_cast<float*>(job.a), job.a_row, 1, BMM_F32, false},
+                   {a, lanes, 1, BMM_F32, false}, job.rows, loose);
+        copy_block(isa_, {const_cast<char*>(job.b), problem_.b().col_stride, 1, type, false},
+                   {b, lanes, 1, type, false}, job.columns, loose);
+        job.a = a;
+        job.a_row = lanes;
+        job.b = reinterpret_cast<const char*>(b);
+        job.b_column = lanes * size_of(type);
+        add(1, lanes);
     }
 
     void gather_scales(const Item& item, Range columns, Range blocks, float* to) const {
@@ -108,12 +135,13 @@ private:
         cover.plan(tiles_, problem_.m, columns.size, 0);
         run.c_row = columns.size * int64_t{sizeof(float)};
         std::fill_n(sums, outputs, 0.0F);
-        for (int64_t block = 0; block < problem_.k / block_; ++block) {
-            for (int64_t term = 0; term < block_; term += kOuterTerms) {
+        for (int64_t block = 0; block < ceil_div(problem_.k, block_); ++block) {
+            const int64_t terms = std::min(block_, problem_.k - block * block_);
+            for (int64_t term = 0; term < terms; term += kOuterTerms) {
                 packer_.point_at_b(run, item, columns.first, block * block_ + term);
                 run.a = a + (block * block_ + term) * run.a_depth;
                 run.c = reinterpret_cast<char*>(partial);
-                run.depth = std::min(kOuterTerms, block_ - term);
+                run.depth = std::min(kOuterTerms, terms - term);
                 run.update = {.beta = 1, .adds = term > 0};
                 cover.run(run, {1, 0, 0, 0});
             }
@@ -165,9 +193,8 @@ Features features(const Variant& variant) {
 }
 
 const char* refusal(const Problem& problem, const Variant& variant) {
-    if (problem.operand[kScaleB].row_stride == 0 || problem.block_b[0] < kLeastBlock ||
-        problem.k % problem.block_b[0] != 0)
-        return "it needs the larger operand to have scales for whole blocks of k, of at least 16 terms";
+    if (problem.operand[kScaleB].row_stride == 0 || problem.block_b[0] < kLeastBlock)
+        return "it needs the larger operand to have scales for blocks of at least 16 terms of k";
     if (problem.m > kMostRows || problem.m * problem.k > kMostPackedFloats)
         return "it needs one operand to be small";
     const TileSet* const tiles = variant.reading[problem.b().type];

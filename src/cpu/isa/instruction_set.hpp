@@ -26,6 +26,7 @@ struct Combination {
     int64_t rows, columns;
     Complex<double> alpha, beta;
     bmm_activation activation;
+    bool has_integer_sums = false;  // so a sum of -0 means 0
 };
 
 // ---- Complex products as real ones ----
@@ -45,6 +46,7 @@ struct RealKernels {
     void (*combine)(const Combination&);
 };
 
+struct PassKernels;
 struct WeightKernels;
 
 struct InstructionSet {
@@ -56,6 +58,7 @@ struct InstructionSet {
     MoveKernel copy_bytes;  // a column is a byte
     // Null if there is no vector kernel for the pair.
     MoveKernel (*converter)(bmm_dtype from, bmm_dtype to);
+    const PassKernels* passes;
     const WeightKernels* weights;
     // One that has_extension() does not grant, but that was asked for by name.
     Extension chosen_extension = Extension::kNone;

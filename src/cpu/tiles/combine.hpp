@@ -9,17 +9,25 @@
 
 namespace bmm::cpu::BMM_ISA {
 
+constexpr int kLeadOfOutput = 2048;  // bytes
+
 // The scales meet first, so that swapping A and B changes nothing. If their product leaves the normal range,
 // they lie on one side of 1, so one after the other is safe.
 template <class V>
-BMM_INLINE V scaled_by_both(V sums, V of_a, V of_b) {
-    using Limits = std::numeric_limits<LaneOf<V>>;
-    constexpr LaneOf<V> kLeast = Limits::min(), kMost = Limits::max();
-    const V both = of_a * of_b, size = both < 0 ? -both : both;
-    const auto is_normal = (size >= kLeast) & (size <= kMost);
-    const V lower = of_a < of_b ? of_a : of_b, higher = of_a < of_b ? of_b : of_a;
-    return sums * (is_normal ? both : lower) * (is_normal ? splat<V>(1) : higher);
-}
+struct BothScales {
+    V first, second;
+
+    BMM_INLINE BothScales(V of_a, V of_b) {
+        using Limits = std::numeric_limits<LaneOf<V>>;
+        constexpr LaneOf<V> kLeast = Limits::min(), kMost = Limits::max();
+        const V both = of_a * of_b, size = both < 0 ? -both : both;
+        const auto is_normal = (size >= kLeast) & (size <= kMost);
+        const V lower = of_a < of_b ? of_a : of_b, higher = of_a < of_b ? of_b : of_a;
+        first = is_normal ? both : lower;
+        second = is_normal ? splat<V>(1) : higher;
+    }
+    BMM_INLINE V applied_to(V sums) const { return sums * first * second; }
+};
 
 // Several vectors at a time share the tests for absent terms.
 template <class T, int kVectors, bool kIsPartial>
@@ -44,10 +52,20 @@ BMM_INLINE void combine_piece(const Combination& job, int64_t row, int64_t colum
     };
 
     with(job.sums, [&](V sum, int v) { values[v] = sum; });
-    if (job.scale_a.data != nullptr && job.scale_b.data != nullptr) {
+    if (job.has_integer_sums) {
+        BMM_UNROLL for (V& value : values) value += V{};
+    }
+    if (job.scale_a.is_one_column && job.scale_b.is_one_column) {
+        const auto of_row = [&](const Term& term) {
+            return splat<V>(load<T>(term.data + row * term.row_stride));
+        };
+        const BothScales<V> scales(of_row(job.scale_a), of_row(job.scale_b));
+        BMM_UNROLL for (V& value : values) value = scales.applied_to(value);
+    } else if (job.scale_a.data != nullptr && job.scale_b.data != nullptr) {
         V of_a[kVectors];
         with(job.scale_a, [&](V scale, int v) { of_a[v] = scale; });
-        with(job.scale_b, [&](V of_b, int v) { values[v] = scaled_by_both(values[v], of_a[v], of_b); });
+        with(job.scale_b,
+             [&](V of_b, int v) { values[v] = BothScales<V>(of_a[v], of_b).applied_to(values[v]); });
     } else if (job.scale_a.data != nullptr || job.scale_b.data != nullptr) {
         with(job.scale_a.data != nullptr ? job.scale_a : job.scale_b,
              [&](V scale, int v) { values[v] *= scale; });
@@ -74,6 +92,7 @@ BMM_INLINE void combine_piece(const Combination& job, int64_t row, int64_t colum
 
     T* out = reinterpret_cast<T*>(job.out + row * job.out_row) + column;
     if constexpr (kIsPartial) return store_first(out, lanes, values[0]);
+    if constexpr (kFetchesLines) fetch_lines<kVectors>(reinterpret_cast<const char*>(out) + kLeadOfOutput);
     BMM_UNROLL for (int v = 0; v < kVectors; ++v) store(out + v * kLanes<T>, values[v]);
 }
 
@@ -82,6 +101,10 @@ void combine(const Combination& given) {
     const Combination job = given;  // so that stores cannot seem to change it
     for (int64_t row = 0; row < job.rows; ++row) {
         int64_t column = 0;
+        if constexpr (kRegisters == 32) {
+            for (; column + 8 * kLanes<T> <= job.columns; column += 8 * kLanes<T>)
+                combine_piece<T, 8, false>(job, row, column);
+        }
         for (; column + 4 * kLanes<T> <= job.columns; column += 4 * kLanes<T>)
             combine_piece<T, 4, false>(job, row, column);
         for (; column + kLanes<T> <= job.columns; column += kLanes<T>)

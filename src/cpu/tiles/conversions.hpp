@@ -21,11 +21,10 @@ BMM_INLINE Vector<T> load_as(const char* from) {
     } else if constexpr (std::is_same_v<Stored, Float8E5M2>) {
         return from_halves(load_shorts(bytes) << 8);
     } else if constexpr (std::is_same_v<Stored, Float8E4M3>) {
-        // Read as an f16 with the top exponent bit clear, a code is 256 times too small. Only NaN's code
-        // carries into that bit when 1 is added, which then sets it.
+        // Read as an f16 with the top exponent bit clear, a code is 256 times too small. That bit holds a
+        // copy of the sign, which only NaN's code changes when 1 is added.
         const Shorts shifted = load_shorts(bytes) << 7;
-        const Shorts nan_bit = (shifted ^ (shifted + 0x80)) & 0x4000;
-        return from_halves((shifted & 0xbfff) | nan_bit) * 256.0F;
+        return from_halves(shifted ^ ((shifted + 0x80) & 0x4000)) * 256.0F;
     } else {
         return __builtin_convertvector(load<Vector<Stored, kLanes<T> * sizeof(Stored)>>(from), Vector<T>);
     }

@@ -77,6 +77,9 @@ void folded(const TileRun& given, int64_t rows, int fold_rows) {
     const auto last_rows = static_cast<int>(rows - whole_folds * fold_rows);
     const int b_span = b.span(columns), a_span = a.span(fold_rows), last_a_span = a.span(last_rows);
     const bool updates = run.update.scales || run.update.adds;
+    // C is read a fold early, as a load that follows a masked store into the same vector's width has to wait.
+    const int first_outputs = (whole_folds > 0 ? fold_rows : last_rows) * columns;
+    V old = load_first(reinterpret_cast<const T*>(run.c), run.update.adds ? first_outputs : 0);
 
     for (int64_t item = 0; item < run.steps.count; ++item) {
         V held[kDepth];
@@ -84,24 +87,30 @@ void folded(const TileRun& given, int64_t rows, int fold_rows) {
                  [&](int term, V value) __attribute__((always_inline)) { held[term] = value; });
         const char* a_start = run.a + item * run.steps.a;
         char* c = run.c + item * run.steps.c;
-        const auto run_fold = [&](int span, int outputs) __attribute__((always_inline)) {
+        const auto run_fold = [&](int span, int outputs, const char* next_c,
+                                  int next_outputs) __attribute__((always_inline)) {
             T* const out = reinterpret_cast<T*>(c);
             V sum;
             a.spread(a_start, span, [&](int term, V value) __attribute__((always_inline)) {
                 sum = term == 0 ? value * held[0] : multiply_add(value, held[term], sum);
             });
-            if (updates) [[unlikely]]
-                sum = updated(run.update, sum, [&] { return load_first(out, outputs); });
+            if (updates) [[unlikely]] {
+                sum = updated(run.update, sum, [&] { return old; });
+                if (run.update.adds) old = load_first(reinterpret_cast<const T*>(next_c), next_outputs);
+            }
             store_first(out, outputs, sum);
         };
         for (int64_t left = whole_folds; left > 0; --left) {
             fetch_lines<kWindowA == Window::kTwoVectors ? 2 : 1>(a_start + kLead);
             fetch_lines<1>(c + kLead);
-            run_fold(a_span, fold_rows * columns);
+            run_fold(a_span, fold_rows * columns, c + fold_rows * run.c_row,
+                     (left > 1 ? fold_rows : last_rows) * columns);
             a_start += fold_rows * run.a_row;
             c += fold_rows * run.c_row;
         }
-        run_fold(last_a_span, last_rows * columns);
+        const bool is_last = item + 1 == run.steps.count;
+        run_fold(last_a_span, last_rows * columns, is_last ? c : run.c + (item + 1) * run.steps.c,
+                 is_last ? 0 : first_outputs);
     }
 }
 

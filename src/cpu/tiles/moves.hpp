@@ -1,4 +1,4 @@
-// Kernels that copy, convert and transpose blocks. As in the tiles, the last piece of a row overlaps the one
+// Kernels that copy and transpose blocks. As in the tiles, the last piece of a row overlaps the one
 // before it.
 #pragma once
 
@@ -39,29 +39,6 @@ void copy_bytes(const BlockMove& move) {
                 store(to + at + part, load<Vector<char, kPart>>(from + at + part));
             }
         });
-    });
-}
-
-// Through lanes of type T.
-template <class From, class T, class To>
-void convert_block(const BlockMove& move) {
-    const int64_t columns = move.columns;
-    const auto convert_vector = [](const char* from, char* to) {
-        if constexpr (sizeof(To) == sizeof(T) && (std::is_same_v<To, T> || std::is_integral_v<T>)) {
-            store(to, load_as<T, From>(from));
-        } else {
-            store_as<To>(to, load_as<T, From>(from));
-        }
-    };
-    if (columns < kLanes<T>) {
-        return for_each_row(move, [=](const char* from, char* to) {
-            for (int64_t i = 0; i < columns; ++i)
-                store(to + i * sizeof(To), convert<To>(load<From>(from + i * sizeof(From))));
-        });
-    }
-    for_each_row(move, [=](const char* from, char* to) {
-        for_each_piece<kLanes<T>>(
-            columns, [=](int64_t at) { convert_vector(from + at * sizeof(From), to + at * sizeof(To)); });
     });
 }
 

@@ -7,35 +7,11 @@
 
 namespace bmm::cpu::BMM_ISA {
 
+extern const PassKernels kPassKernels;
 extern const WeightKernels kWeightKernels;
+MoveKernel converter(bmm_dtype from, bmm_dtype to);
 
 namespace {
-
-template <class Narrow>
-constexpr MoveKernel to_or_from_f32(bool to_f32) {
-    return to_f32 ? convert_block<Narrow, float, float> : convert_block<float, float, Narrow>;
-}
-
-MoveKernel converter(bmm_dtype from, bmm_dtype to) {
-    if (from == BMM_I8 && to == BMM_I32) return convert_block<int8_t, uint32_t, int32_t>;
-    if (from == BMM_U8 && to == BMM_I32) return convert_block<uint8_t, uint32_t, int32_t>;
-    if (from == BMM_I32 && to == BMM_F32) return convert_block<int32_t, float, float>;
-    if (from == BMM_I32 && to == BMM_F64) return convert_block<int32_t, double, double>;
-    if (from == BMM_F32 && to == BMM_F64) return convert_block<float, double, double>;
-    if (from == BMM_F64 && to == BMM_I32) return convert_block<double, double, int32_t>;
-    if (from == BMM_F64 && to == BMM_F32) return convert_block<double, double, float>;
-    if (from != BMM_F32 && to != BMM_F32) return nullptr;
-    const bool to_f32 = to == BMM_F32;
-    switch (to_f32 ? from : to) {
-        case BMM_F16: return to_or_from_f32<Half>(to_f32);
-        case BMM_BF16: return to_or_from_f32<BFloat16>(to_f32);
-        case BMM_I8: return to_or_from_f32<int8_t>(to_f32);
-        case BMM_U8: return to_or_from_f32<uint8_t>(to_f32);
-        case BMM_F8E4M3: return to_or_from_f32<Float8E4M3>(to_f32);
-        case BMM_F8E5M2: return to_or_from_f32<Float8E5M2>(to_f32);
-        default: return nullptr;
-    }
-}
 
 template <class T>
 constexpr RealKernels kRealKernels{transpose<T>, expand_complex<T>, combine<T>};
@@ -72,8 +48,8 @@ constexpr const TileSet* kTileSets[] = {&kOuterF32,
                                         nullptr};
 
 constexpr InstructionSet kSet{
-    BMM_ISA_NAME,          kFuses,       kVectorBytes, kTileSets,      &kRealKernels<float>,
-    &kRealKernels<double>, copy_bytes<>, converter,    &kWeightKernels};
+    BMM_ISA_NAME,          kFuses,       kVectorBytes, kTileSets,     &kRealKernels<float>,
+    &kRealKernels<double>, copy_bytes<>, converter,    &kPassKernels, &kWeightKernels};
 
 }  // namespace
 }  // namespace bmm::cpu::BMM_ISA

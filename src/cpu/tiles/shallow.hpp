@@ -36,7 +36,9 @@ BMM_INLINE void run_narrow(const TileRun& given, int64_t rows, const char* first
     using V = typename Columns::V;
     constexpr int kVectors = Columns::kVectors;
     const TileRun run = given;
+    constexpr bool kReadsAhead = kUpdates && kHasMasks && kVectors == 1;
     const Columns columns{run.columns};
+    V upcoming = kReadsAhead && run.update.adds ? columns.get(first_c, 0) : V{};
     for (int64_t item = 0; item < run.steps.count; ++item) {
         V b[kVectors][kDepth], row[kDepth], sums[kVectors];
         const char* b_row = first_b + item * run.steps.b;
@@ -47,12 +49,17 @@ BMM_INLINE void run_narrow(const TileRun& given, int64_t rows, const char* first
         char* c = first_c + item * run.steps.c;
         int64_t left = rows;
         do {
+            // A load that follows a masked store into the same vector's width has to wait for it.
+            const V old = upcoming;
+            if (kReadsAhead && run.update.adds && (left > 1 || item + 1 < run.steps.count))
+                upcoming = columns.get(left > 1 ? c + run.c_row : first_c + (item + 1) * run.steps.c, 0);
             if constexpr (sizeof(V) == kCacheLine) fetch_lines<kVectors>(c + kLeadOfC);
             broadcast_row(row, a, run.a_depth);
             BMM_UNROLL for (int v = 0; v < kVectors; ++v) {
                 sums[v] = short_sum(row, b[v]);
                 if constexpr (kUpdates)
-                    sums[v] = updated(run.update, sums[v], [&] { return columns.get(c, v); });
+                    sums[v] =
+                        updated(run.update, sums[v], [&] { return kReadsAhead ? old : columns.get(c, v); });
             }
             BMM_UNROLL for (int v = 0; v < kVectors; ++v) columns.put(c, v, sums[v]);
             a = opaque(a + run.a_row);

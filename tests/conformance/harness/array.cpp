@@ -24,7 +24,8 @@ Shape strides_for(const Array::Plan& plan) {
     std::vector<size_t> fastest_first;
     for (size_t d = rank; d-- > 0;) fastest_first.push_back(d);
     if (layout.transposed) std::swap(fastest_first[0], fastest_first[1]);
-    if (layout.interleaved && rank > 2) std::swap(fastest_first[1], fastest_first[2]);
+    if ((layout.interleaved || layout.innermost) && rank > 2) std::swap(fastest_first[1], fastest_first[2]);
+    if (layout.innermost && rank > 2) std::swap(fastest_first[0], fastest_first[1]);
 
     Shape strides(rank);
     int64_t stride = layout.step;

@@ -17,6 +17,7 @@ void print(std::ostream& out, const Layout& layout) {
     if (layout.step != 1) out << " step=" << layout.step;
     if (layout.reversed != 0) out << " reversed=" << layout.reversed;
     if (layout.interleaved) out << " interleaved";
+    if (layout.innermost) out << " innermost";
     if (layout.shared != 0) out << " shared=" << layout.shared << (layout.expanded ? " expanded" : "");
 }
 

@@ -37,6 +37,7 @@ struct Layout {
     int64_t step = 1;          // between neighbours in the fastest dimension
     unsigned reversed = 0;     // dimensions with negative strides
     bool interleaved = false;  // the last batch dimension lies between a matrix's two, as attention heads do
+    bool innermost = false;    // it comes before both
     unsigned shared = 0;       // batch dimensions of extent 1: broadcast in A and B, summed in C
     bool expanded = false;     // pass A's or B's shared dimensions at full extent, with stride 0
 };
