@@ -63,7 +63,8 @@ void add_cliff_options(CLI::App& app, CliffOptions& cliffs) {
                "Search this many random calls for those far slower than a plain product; with shapes, "
                "compare those instead")
             ->check(CLI::Range(1, 1000000));
-    app.add_option("--cliffs-shown", cliffs.shown, "How many of the worst calls to shrink and print")
+    app.add_option("--cliffs-shown", cliffs.shown,
+                   "How many of the worst calls to print; up to 20 are shrunk too")
         ->capture_default_str()
         ->check(CLI::Range(0, 1000000))
         ->needs(search);

@@ -45,8 +45,10 @@ void qualify(Platform& platform, const Builds& builds, Workload& workload, std::
             if (std::exchange(written, true)) workload.reset_output();
             workload.rewind();
             entry.seconds = std::max(entry.time({}), 1e-9);
-            if (ours) entry.method = builds.own.last_kernel();
-            if (builds.beside && entry.contestant == kBeside) entry.method = builds.beside->last_kernel();
+            const bool has_kernel = !workload.layout().shape.copy;
+            if (ours) entry.method = has_kernel ? builds.own.last_kernel() : "copy";
+            if (builds.beside && entry.contestant == kBeside && has_kernel)
+                entry.method = builds.beside->last_kernel();
             const auto fault = entry.contestant == kMover ? std::nullopt : checker.find_fault(i);
             is_right[i] = true;
             if (!fault) continue;

@@ -60,7 +60,8 @@ std::vector<Shape> parts_of_bound(const Layout& layout) {
     if (const double bytes = extra_bytes(layout); bytes >= 4 * kPassWidth) parts.push_back(pass_over(bytes));
     // No layout makes an exponential cheaper.
     if (shape.activation > BMM_ACTIVATION_RELU) {
-        Shape& activating = parts.emplace_back(contiguous(plain_type(shape), layout.c.count()));
+        const bmm_dtype of_epilogue = shape.c_type == BMM_I32 ? BMM_F64 : plain_type(shape);
+        Shape& activating = parts.emplace_back(contiguous(of_epilogue, layout.c.count()));
         activating.activation = shape.activation;
     }
     return parts;

@@ -13,7 +13,7 @@ namespace bench {
 namespace {
 
 constexpr double kSlow = 2, kCliff = 4;
-constexpr int kQuickRounds = 2, kCarefulRounds = 6;
+constexpr int kQuickRounds = 2, kCarefulRounds = 6, kMostShrunk = 20;
 
 // Each differs from the shape in one word, or in having one batch dimension.
 std::vector<Shape> simpler_shapes(const Shape& shape) {
@@ -94,7 +94,7 @@ void find_cliffs(Platform& platform, const std::vector<Shape>& given, const Clif
     std::ranges::sort(calls, std::greater(), &Comparison::ratio);
     for (int64_t rank = 0; given.empty() && rank < std::min(options.shown, std::ssize(calls)); ++rank) {
         print("drawn", calls[rank]);
-        if (calls[rank].ratio() > kSlow) print("shrunk", shrunk(platform, calls[rank], seed));
+        if (rank < kMostShrunk && calls[rank].ratio() > kSlow) print("shrunk", shrunk(platform, calls[rank], seed));
     }
     if (!calls.empty()) print_summary(calls);
     if (failed > 0) throw std::runtime_error(fmt::format("{} of the shapes FAILED", failed));

@@ -116,6 +116,21 @@ Regime feature(const char* name, double target, std::initializer_list<std::strin
     return {name, "features", kBaseline, target, parse_cases(listed)};
 }
 
+// The commonest tiny batches, and the peers' best.
+Regime tiny_squares() {
+    Regime regime = core("tiny-squares", 2.0, {});
+    for (int64_t size = 2; size <= 16; ++size) {
+        for (const bmm_dtype type : {BMM_F32, BMM_F64}) {
+            Shape shape;
+            shape.a_type = shape.b_type = shape.c_type = type;
+            shape.m = shape.n = shape.k = size;
+            fill_batch(shape, kInLevel2);
+            regime.cases.push_back({shape, std::nullopt});
+        }
+    }
+    return regime;
+}
+
 Regime cubes() {
     Regime regime{"sizes", "sizes", kBestPeer, 0, {}};
     for (const int64_t size :
@@ -137,6 +152,7 @@ std::vector<Regime> cpu_regimes(uint64_t seed, int64_t random_shapes) {
     return {
         make.drawn(core("tiny", 2.0, {"2048x4x4x4", "2048x3x3x3", "256x8x8x8 f64", "128x16x16x16"}),
                    draw_tiny, usual, kInLevel2),
+        tiny_squares(),
         make.drawn(core("tiny-memory", 1.15, {"700000x4x4x4", "150000x6x6x6 f64"}), draw_tiny, costly,
                    kBeyondCache),
         make.drawn(core("small", 1.05, {"64x32x32x32", "16x64x64x64", "4x128x128x128 f64", "2x256x256x256"}),
@@ -187,6 +203,32 @@ std::vector<Regime> cpu_regimes(uint64_t seed, int64_t random_shapes) {
         feature("shuffled", 0,
                 {"256x8x8x8 shuffled vs 256x8x8x8", "16384x8x8x8 shuffled vs 16384x8x8x8",
                  "64x64x64x64 shuffled vs 64x64x64x64"}),
+        feature("tiny-options", 0,
+                {"30000x3x1x3 bias vs 30000x3x1x3", "30000x3x3x3 addend-c vs 30000x3x3x3",
+                 "20000x4x4x4 bias-relu vs 20000x4x4x4", "20000x4x4x4 f16 vs 20000x4x4x4",
+                 "20000x4x4x4 i8 vs 20000x4x4x4", "20000x4x4x4 reduce vs 20000x4x4x4",
+                 "5000x3x4x4x4 share-a vs 15000x4x4x4", "100000x3x3 bias vs 100000x3x3"}),
+        feature("innermost", 0,
+                {"30000x3x3x3 inner-a inner-b inner-c vs 30000x3x3x3",
+                 "30000x3x3x3 inner-a inner-b vs 30000x3x3x3",
+                 "4000x6x6x6 f64 inner-a inner-b inner-c vs 4000x6x6x6 f64"}),
+        feature("tiny-groups", 0,
+                {"4000x8x8x8 grouped even vs 4000x8x8x8", "4000x4x4x4 ragged even vs 4000x4x4x4",
+                 "4000x15x15x15 grouped vs 4000x8x8x8", "4000x4x4x4 ragged vs 4000x4x4x4",
+                 "4000x4x4x4 ragged-k vs 4000x4x4x4"}),
+        feature("copies", 0,
+                {"100x100x100x100 copy TN vs 100x100x100x100 copy",
+                 "100x100x100x100 copy TN inner-a vs 100x100x100x100 copy",
+                 "1000x1000x1000 f16 copy TN vs 1000x1000x1000 f16 copy",
+                 "1000x1000x1000 f64 c=bf16 copy vs 1000x1000x1000 copy",
+                 "1000x1000x1000 copy spaced-a vs 1000x1000x1000 copy"}),
+        feature("short-block", 0,
+                {"1x2880x2880 bf16 b=i8 c=bf16 scale-block vs 1x2880x2944 bf16 b=i8 c=bf16 scale-block",
+                 "1x2880x2880 bf16 b=e4m3 c=bf16 NT scale-block vs 1x2880x2944 bf16 b=e4m3 c=bf16 NT "
+                 "scale-block"}),
+        feature("packed-calls", 0,
+                {"16x8x512x512 b=bf16 packed ragged vs 16x8x512x512 b=bf16 packed",
+                 "1x576x576 b=bf16 packed plan vs 1x576x576 b=bf16 packed"}),
         feature("residual", 0,
                 {"64x64x64 bias-c vs 64x64x64", "512x512x512 bias-c vs 512x512x512",
                  "512x512x512 addend-c vs 512x512x512", "1x4096x1024 NT bias-c vs 1x4096x1024 NT"}),

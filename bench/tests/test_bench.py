@@ -59,6 +59,16 @@ EVERY_KIND = [
     "4x6x8x8 f32 TN ragged",
     "9x2x8x8 bf16 NN skewed",
     "12x9x9x9 f64 NT grouped",
+    "9x4x3x5 f32 NN grouped even",
+    "4x6x8x8 f32 NN ragged-k",
+    "2x3x4x5 f32 NN zero-alpha",
+    "2x3x4x5 f16 NN trans-c padded",
+    "9x3x4x5 f32 NN inner-a inner-b inner-c",
+    "2x3x4x5 f64 NN spaced-a spaced-b spaced-c",
+    "2x3x3x4x5 f32 NN reduce",
+    "2x16x64 f16 b=i8 NT scale-32",
+    "2x16x64 f16 NT packed",
+    "2x3x4x4 f32 c=bf16 TN copy",
 ]
 
 
@@ -186,6 +196,23 @@ class OnCpu(BenchTest):
 
     def test_another_build_runs_every_kind_of_shape(self) -> None:
         self.check_beside()
+
+    def test_the_search_for_cliffs_prints_shapes_that_run_again(self) -> None:
+        text = self.bench("--threads=1", "--cliffs=12", "--cliffs-shown=3", "--seed=5")
+        self.assertRegex(text, r"Of 12 calls, [\d.]+% are within 2 times their bound")
+        drawn = re.findall(r"drawn +([\d.]+) +[\d.]+ +[\d.]+ +'(.*)'", text)
+        ratios, shapes = [float(ratio) for ratio, _ in drawn], [shape for _, shape in drawn]
+        self.assertEqual(len(drawn), 3)
+        self.assertEqual(ratios, sorted(ratios, reverse=True))
+        again = self.bench("--threads=1", "--cliffs=1", *shapes)
+        self.assertEqual(re.findall(r"given .*'(.*)'", again), shapes)
+
+    def test_a_wrong_product_fails_the_search_for_cliffs(self) -> None:
+        faulty = f"{os.environ['FAULTY_PREFIX']}/lib/libopenblas.so.0"
+        text = self.bench(
+            "--cliffs=1", "4x4x4", status=1, LD_PRELOAD=faulty, ASAN_OPTIONS="verify_asan_link_order=0"
+        )
+        self.assertIn("FAILED: '4x4x4 f32 NN': wrong result", text)
 
     def test_the_callers_loop_is_timed_beside_the_pool(self) -> None:
         (run,) = self.runs("--callers-loop", "--threads=2", "--no-peers", "200x200x200")
