@@ -47,8 +47,8 @@ void qualify(Platform& platform, const Builds& builds, Workload& workload, std::
             entry.seconds = std::max(entry.time({}), 1e-9);
             const bool has_kernel = !workload.layout().shape.copy;
             if (ours) entry.method = has_kernel ? builds.own.last_kernel() : "copy";
-            if (builds.beside && entry.contestant == kBeside && has_kernel)
-                entry.method = builds.beside->last_kernel();
+            if (builds.beside && entry.contestant == kBeside)
+                entry.method = has_kernel ? builds.beside->last_kernel() : "copy";
             const auto fault = entry.contestant == kMover ? std::nullopt : checker.find_fault(i);
             is_right[i] = true;
             if (!fault) continue;

@@ -53,6 +53,10 @@ public:
     const Kernel& tune(const Problem& problem, Queue& queue, bool serves_nearby = false);
 
     bool has_kernel(const char* name) const { return choice_.find(name) != nullptr; }
+    // For a kernel that exists, and a normalised problem.
+    bool accepts(const char* name, const Problem& problem) const {
+        return choice_.find(name)->accepts(problem, choice_.device);
+    }
     const TuningTable& tuning() const { return tuning_; }
 
 private:

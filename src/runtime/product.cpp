@@ -16,14 +16,22 @@ BMM_INLINE void dispatch(bmm_stream& stream, Problem& problem, const char* force
         normalise(problem) ? stream.context->dispatcher.run(problem, *stream.queue, forced).name : "";
 }
 
+// A forced kernel may be one that serves only groups, or one that serves only the strided batch that they
+// are.
+bool is_taken_as_it_is(const bmm_stream& stream, const Problem& problem, const char* forced) {
+    if (forced == nullptr || problem.addressing == Addressing::kStrided) return false;
+    Problem normalised = problem;
+    return normalise(normalised) && stream.context->dispatcher.accepts(forced, normalised);
+}
+
 [[gnu::noinline]] void run_guarded(bmm_stream& stream, Problem& problem, const char* forced,
                                    OperandNames& names) {
     // Dispatch is sure to refuse this, so nothing should be read or copied first.
     if (forced != nullptr && !stream.context->dispatcher.has_kernel(forced))
         return dispatch(stream, problem, forced);
     const Safeguards safeguards(stream, problem, names);
-    // A forced kernel may be one that serves only groups.
-    if (forced == nullptr && stream.context->ordinal == Device::kCpu) restate_if_even(problem);
+    if (stream.context->ordinal == Device::kCpu && !is_taken_as_it_is(stream, problem, forced))
+        restate_if_even(problem);
     dispatch(stream, problem, forced);
 }
 
