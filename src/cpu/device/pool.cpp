@@ -55,9 +55,10 @@ Pool::State& Pool::state() {
 int64_t Pool::threads_for_long(double seconds) const {
     constexpr double kChargePerThread = 40e-9;
     if (TaskScope::is_inside()) return 1;
+    const auto all = static_cast<double>(threads());
+    if (seconds >= all * std::max(kLeastSecondsPerThread, all * kChargePerThread)) return threads();
     const auto wanted = static_cast<int64_t>(
-        std::min({seconds / kLeastSecondsPerThread, std::sqrt(seconds / kChargePerThread),
-                  static_cast<double>(threads())}));
+        std::min({seconds / kLeastSecondsPerThread, std::sqrt(seconds / kChargePerThread), all}));
     if (wanted == threads() || settings_.seating.groups.empty()) return wanted;
     // A part of a further cache would fetch all that it shares with the others, for few threads.
     const Team whole(threads(), settings_.seating.groups);
