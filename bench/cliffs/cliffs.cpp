@@ -94,7 +94,8 @@ void find_cliffs(Platform& platform, const std::vector<Shape>& given, const Clif
     std::ranges::sort(calls, std::greater(), &Comparison::ratio);
     for (int64_t rank = 0; given.empty() && rank < std::min(options.shown, std::ssize(calls)); ++rank) {
         print("drawn", calls[rank]);
-        if (rank < kMostShrunk && calls[rank].ratio() > kSlow) print("shrunk", shrunk(platform, calls[rank], seed));
+        if (rank < kMostShrunk && calls[rank].ratio() > kSlow)
+            print("shrunk", shrunk(platform, calls[rank], seed));
     }
     if (!calls.empty()) print_summary(calls);
     if (failed > 0) throw std::runtime_error(fmt::format("{} of the shapes FAILED", failed));

@@ -4,8 +4,8 @@
 namespace bmm::cpu {
 
 struct Machine {
-    // Whether tiles should prefetch a strand of B. It gains a tenth on Intel's cores, and loses a quarter on
-    // AMD's.
+    // Whether tiles should prefetch a strand of B. It gains a tenth on Intel's cores and on Zen 5, and loses
+    // a quarter on earlier Zens.
     bool prefetches_strands;
     // The bf16 dot is as quick as a multiply-add on AMD's cores, but is reported to lose on Intel's.
     bool has_quick_bf16_dot;
@@ -14,6 +14,7 @@ struct Machine {
 };
 
 constexpr Machine kZen{.prefetches_strands = false, .has_quick_bf16_dot = true, .widens_f16_for_free = true};
+constexpr Machine kZen5{.prefetches_strands = true, .has_quick_bf16_dot = true, .widens_f16_for_free = true};
 constexpr Machine kOtherCores{
     .prefetches_strands = true, .has_quick_bf16_dot = false, .widens_f16_for_free = false};
 

@@ -19,7 +19,7 @@ BMM_INLINE void dispatch(bmm_stream& stream, Problem& problem, const char* force
 // A forced kernel may be one that serves only groups, or one that serves only the strided batch that they
 // are.
 bool is_taken_as_it_is(const bmm_stream& stream, const Problem& problem, const char* forced) {
-    if (forced == nullptr || problem.addressing == Addressing::kStrided) return false;
+    if (forced == nullptr) return false;
     Problem normalised = problem;
     return normalise(normalised) && stream.context->dispatcher.accepts(forced, normalised);
 }
@@ -30,7 +30,9 @@ bool is_taken_as_it_is(const bmm_stream& stream, const Problem& problem, const c
     if (forced != nullptr && !stream.context->dispatcher.has_kernel(forced))
         return dispatch(stream, problem, forced);
     const Safeguards safeguards(stream, problem, names);
-    if (stream.context->ordinal == Device::kCpu && !is_taken_as_it_is(stream, problem, forced))
+    // Not pointer arrays, whose bits would then depend on where their items lie.
+    if (problem.is_ragged() && stream.context->ordinal == Device::kCpu &&
+        !is_taken_as_it_is(stream, problem, forced))
         restate_if_even(problem);
     dispatch(stream, problem, forced);
 }

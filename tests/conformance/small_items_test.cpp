@@ -1,10 +1,14 @@
 // Long batches of small items, tall narrow ones, and many small groups, which the CPU takes a chunk at a
 // time.
+#include <pthread.h>
+
+#include <algorithm>
 #include <map>
 #include <utility>
 
 #include "harness/everywhere.hpp"
 #include "harness/features.hpp"
+#include "harness/host.hpp"
 #include "harness/test.hpp"
 
 namespace conformance {
@@ -59,6 +63,32 @@ Case small_items(uint64_t seed) {
     return spec;
 }
 
+// Makes the call on a thread whose stack is painted, and sees how far down the paint has gone.
+int64_t stack_bytes_of(const Product& product) {
+    constexpr char kPaint = 0x5a;
+    std::vector<char> stack(1 << 20, kPaint);
+    struct Call {
+        const Product& product;
+        const char* top = nullptr;
+        bmm_status status = BMM_ERROR_INTERNAL;
+    } call{product};
+    const auto run = [](void* erased) -> void* {
+        Call& own = *static_cast<Call*>(erased);
+        own.top = static_cast<const char*>(__builtin_frame_address(0));
+        own.status = own.product.call();
+        return nullptr;
+    };
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stack.data(), stack.size());
+    pthread_t thread{};
+    REQUIRE(pthread_create(&thread, &attributes, run, &call) == 0);
+    pthread_join(thread, nullptr);
+    pthread_attr_destroy(&attributes);
+    REQUIRE(call.status == BMM_OK);
+    return call.top - &*std::ranges::find_if(stack, [](char byte) { return byte != kPaint; });
+}
+
 bool takes_chunks(const std::string& kernel) {
     return kernel.starts_with("staged") || kernel.starts_with("across") || kernel.starts_with("groups");
 }
@@ -99,6 +129,49 @@ TEST_CASE(
             }
         }
         for (const auto& run : runs) CHECK_MESSAGE(run.second > 0, run.first, " never ran");
+    });
+}
+
+TEST_CASE("a call on many small items fits in 96 KiB of stack") {
+    if (is_sanitized()) return skip("a sanitizer enlarges the frames");
+    for_each_variant([](const Device& device, Random& random) {
+        if (device.is_gpu()) return skip("it is about the CPU's kernels");
+        for (int turn = 0; turn < 300; ++turn) {
+            Case spec = small_items(random.bits());
+            if (turn % 2 == 0) spec.invariant = BMM_ON;
+            const Product product(device, spec);
+            CHECK_MESSAGE(stack_bytes_of(product) <= 96 << 10, describe(spec));
+        }
+    });
+}
+
+TEST_CASE("where the items of pointer arrays lie does not change their bits") {
+    for_each_variant([](const Device& device, Random& random) {
+        if (device.is_gpu()) return skip("it is about the CPU's kernels");
+        constexpr int64_t kItems = 200, kRoom = 1024;
+        std::vector<float> inputs((kItems + 1) * kRoom);
+        for (float& value : inputs) value = static_cast<float>(random.uniform(-1, 1));
+        std::copy_n(&inputs[(kItems - 1) * kRoom], kRoom, &inputs[kItems * kRoom]);
+        for (int turn = 0; turn < 200; ++turn) {
+            const int64_t m = random.between(1, 8), n = random.between(1, 8), k = random.between(1, 64);
+            const bool is_transposed = random.one_in(2);
+            const auto results_with_last_at = [&](int64_t place) {
+                std::vector<float> outputs(kItems * m * n);
+                std::vector<const float*> a, b;
+                std::vector<float*> c;
+                for (int64_t i = 0; i < kItems; ++i) {
+                    a.push_back(&inputs[(i + 1 < kItems ? i : place) * kRoom]);
+                    b.push_back(a.back() + kRoom / 2);
+                    c.push_back(&outputs[i * m * n]);
+                }
+                must(bmm_sgemm_batched(device.stream(), BMM_ROW_MAJOR, BMM_NO_TRANS,
+                                       is_transposed ? BMM_TRANS : BMM_NO_TRANS, m, n, k, 1, a.data(), k,
+                                       b.data(), is_transposed ? k : n, 0, c.data(), n, kItems));
+                return outputs;
+            };
+            CHECK_MESSAGE((results_with_last_at(kItems - 1) == results_with_last_at(kItems)), m, "x", n, "x",
+                          k);
+        }
     });
 }
 

@@ -59,8 +59,8 @@ bool restate_ragged(Problem& problem) {
     BatchDimension groups = problem.dimension[0];
     const int64_t first = ragged_offset(problem, 0);
     // If nothing that is read tells the groups apart, they are one.
-    const bool are_alike = !problem.reads_inputs() && groups.stride[kAddend] == 0 && groups.stride[kBias] == 0 &&
-                           groups.stride[kScaleC] == 0;
+    const bool are_alike = !problem.reads_inputs() && groups.stride[kAddend] == 0 &&
+                           groups.stride[kBias] == 0 && groups.stride[kScaleC] == 0;
     const int64_t size = ragged_offset(problem, are_alike ? groups.extent : 1) - first;
     if (are_alike) groups.extent = 1;
     if (size == 0) return false;

@@ -56,8 +56,8 @@ PointerArrays::PointerArrays(const Problem& problem, OperandNames& names)
     const uintptr_t* const outputs = entries(kC);
     const Group* before = nullptr;
     for (const Group& group : groups_) {
-        const bool is_settled =
-            group.count == 1 ? is_lone_item_right(group) : check_if_evenly_spaced(group) || looks_right(group);
+        const bool is_settled = group.count == 1 ? is_lone_item_right(group)
+                                                 : check_if_evenly_spaced(group) || looks_right(group);
         if (!is_settled) check_items(group, group.count);
         if (before != nullptr) {
             const uintptr_t last = outputs[before->first + before->count - 1];
@@ -143,7 +143,8 @@ BMM_INLINE bool PointerArrays::is_lone_item_right(const Group& group) const {
     if (group.k == 0) return false;
     const uintptr_t a = entries(kA)[group.first], b = entries(kB)[group.first], c = entries(kC)[group.first];
     return is_sound(kA, defects(a)) && is_sound(kB, defects(b)) && is_sound(kC, defects(c)) &&
-           !is_negative(meeting(c, bytes_of(kC), a, bytes_of(kA)) | meeting(c, bytes_of(kC), b, bytes_of(kB)));
+           !is_negative(meeting(c, bytes_of(kC), a, bytes_of(kA)) |
+                        meeting(c, bytes_of(kC), b, bytes_of(kB)));
 }
 
 // Notes the outputs' order too.

@@ -79,7 +79,8 @@ const DeviceProperties& host_properties() {
 }
 
 const Machine& host_machine() {
-    return x86_features().is_amd ? kZen : kOtherCores;
+    if (!x86_features().is_amd) return kOtherCores;
+    return x86_features().avx_vnni ? kZen5 : kZen;
 }
 
 int64_t cgroup_cpu_limit(const fs::path& root) {

@@ -68,12 +68,18 @@ private:
 
 constexpr size_t kStackScratchBytes = 32 << 10;
 
+template <size_t kBytes, class Action>
+[[gnu::noinline]] void with_stack_scratch(const Action& action) {
+    alignas(64) char on_stack[kBytes];
+    action(on_stack);
+}
+
 // Calls action(buffer) with `bytes` of cache-aligned memory: on the stack if it is little, so that a small
 // product allocates nothing.
-template <class Action>
-[[gnu::noinline]] void with_scratch(size_t bytes, const Action& action) {
-    alignas(64) char on_stack[kStackScratchBytes];
-    action(bytes <= kStackScratchBytes ? on_stack : thread_scratch());
+template <size_t kMostOnStack = kStackScratchBytes, class Action>
+void with_scratch(size_t bytes, const Action& action) {
+    const auto once_compiled = [&](char* buffer) __attribute__((noinline)) { action(buffer); };
+    bytes <= kMostOnStack ? with_stack_scratch<kMostOnStack>(once_compiled) : once_compiled(thread_scratch());
 }
 
 }  // namespace bmm::cpu

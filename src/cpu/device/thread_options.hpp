@@ -1,9 +1,8 @@
 // What a program can choose about a CPU context's threads.
 #pragma once
 
-#include <bmm/bmm.h>
-
 #include <chrono>
+#include <cstdint>
 
 namespace bmm::cpu {
 
@@ -15,7 +14,7 @@ enum class Pinning {
 };
 
 struct CallersLoop {
-    decltype(bmm_context_options::parallel_for) run = nullptr;
+    void (*run)(void* user, int64_t count, void (*task)(void* job, int64_t index), void* job) = nullptr;
     void* user = nullptr;
 };
 

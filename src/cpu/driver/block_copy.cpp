@@ -61,8 +61,11 @@ bool has_masks(const InstructionSet& isa) {
 }
 
 // Shorter rows are better joined up before they are converted.
-int64_t least_converted_run(const InstructionSet& isa) {
-    return has_masks(isa) ? 6 : isa.vector_bytes / 4;
+int64_t least_converted_run(const InstructionSet& isa, const Box& from, const Box& to) {
+    constexpr int64_t kWithMasks = 6, kThroughThirdType = 128;
+    if (from.type != BMM_F32 && to.type != BMM_F32 && isa.converter(from.type, to.type) == nullptr)
+        return kThroughThirdType;
+    return has_masks(isa) ? kWithMasks : isa.vector_bytes / 4;
 }
 
 // Whether the box has gaps between its elements, which a window can close many at a time.
@@ -79,7 +82,8 @@ BMM_INLINE bool is_one_pass(const InstructionSet& isa, const Box& from, const Bo
         return writes_rows && (inner.from == from_size || axes[1].from == from_size || inner.from == 0);
     constexpr int64_t kFewRows = 8;
     return writes_rows && inner.from == from_size &&
-           (inner.extent >= least_converted_run(isa) || axes[0].extent * axes[1].extent <= kFewRows);
+           (inner.extent >= least_converted_run(isa, from, to) ||
+            axes[0].extent * axes[1].extent <= kFewRows);
 }
 
 BMM_INLINE void run_pass(const InstructionSet& isa, const Box& from, const Box& to, const Axes& axes) {
@@ -114,9 +118,10 @@ public:
             return;
         }
         const int64_t count = count_of(extents), given = count_of(distinct(from, extents));
-        const bool reads_runs =
-                       run_of(from, from_order_, extents) >= std::min(given, least_converted_run(isa)),
-                   writes_runs = run_of(to, to_order_, extents) >= std::min(count, least_converted_run(isa));
+        const bool reads_runs = run_of(from, from_order_, extents) >=
+                                std::min(given, least_converted_run(isa, from, to)),
+                   writes_runs =
+                       run_of(to, to_order_, extents) >= std::min(count, least_converted_run(isa, from, to));
         // The layout changes in the wider type, whose kernels take shorter sides.
         const bool converts_first =
             given < count ||

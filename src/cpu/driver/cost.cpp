@@ -136,7 +136,11 @@ double epilogue_cycles(const Problem& problem, const Variant& variant) {
     const double per_vector =
         transposing + (problem.activation > BMM_ACTIVATION_RELU ? kWithSmoothActivation : kToCombine);
     const double lanes = variant.isa->vector_bytes / static_cast<double>(size_of(variant.sum_type));
-    return per_vector / std::min(lanes, static_cast<double>(problem.n));
+    constexpr double kToStoreNearby = 0.25, kToStoreAlone = 3;
+    const int64_t gap = std::min(std::abs(problem.c().col_stride),
+                                 problem.m > 1 ? std::abs(problem.c().row_stride) : INT64_MAX);
+    const double scattering = gap <= 1 ? 0 : gap <= 3 ? kToStoreNearby : kToStoreAlone;
+    return per_vector / std::min(lanes, static_cast<double>(problem.n)) + scattering;
 }
 
 }  // namespace bmm::cpu

@@ -61,7 +61,8 @@ public:
         const double vectors =
             rows * static_cast<double>(extents_[2] * size_of(value_type_)) / isa_.vector_bytes;
         const bool is_smooth = epilogue_.problem_.activation > BMM_ACTIVATION_RELU;
-        double cycles = kToStart + (is_flat_ ? 0 : kPerRow * rows + kToStart * static_cast<double>(extents_[0] - 1)) +
+        double cycles = kToStart +
+                        (is_flat_ ? 0 : kPerRow * rows + kToStart * static_cast<double>(extents_[0] - 1)) +
                         vectors * (is_smooth ? kWithSmoothActivation : kPerVector);
         for (const Source& source : sources()) {
             if (!source.is_staged || source.is_pattern) continue;
@@ -88,7 +89,8 @@ private:
     // Makes the planes one tall plane, if they are that in every term.
     void stack_planes() {
         const auto stacks = [&](const Source& source) {
-            return source.block == 1 && (extents_[1] == 1 || source.box.stride[0] == extents_[1] * source.box.stride[1]);
+            return source.block == 1 &&
+                   (extents_[1] == 1 || source.box.stride[0] == extents_[1] * source.box.stride[1]);
         };
         if (!std::ranges::all_of(sources(), stacks)) return;
         for (Source& source : sources()) {
@@ -105,16 +107,19 @@ private:
         const bool cuts_planes = extents_[0] > 1 && extents_[1] * extents_[2] * size <= Patterns::kBytes / 2;
         const int axis = cuts_planes ? 0 : 1;
         const auto is_pattern = [&](const Source& source) {
-            return source.is_staged && source.slot != kSums && source.slot != kAdded && source.slot != kResult &&
-                   source.block == 1 && (source.box.stride[0] | source.box.stride[axis]) == 0;
+            return source.is_staged && source.slot != kSums && source.slot != kAdded &&
+                   source.slot != kResult && source.block == 1 &&
+                   (source.box.stride[0] | source.box.stride[axis]) == 0;
         };
         const int64_t count = std::ranges::count_if(sources(), is_pattern);
         if (count == 0) return;
         // Whole vectors if they fit.
         const int64_t step_bytes = (cuts_planes ? extents_[1] : 1) * extents_[2] * size,
                       room = (Patterns::kBytes / count & -kCacheLine) / step_bytes,
-                      unit = isa_.vector_bytes / std::min<int64_t>(step_bytes & -step_bytes, isa_.vector_bytes);
-        const int64_t steps = std::min(room, round_up(ceil_div(kWantedVectors * isa_.vector_bytes, step_bytes), unit));
+                      unit =
+                          isa_.vector_bytes / std::min<int64_t>(step_bytes & -step_bytes, isa_.vector_bytes);
+        const int64_t steps =
+            std::min(room, round_up(ceil_div(kWantedVectors * isa_.vector_bytes, step_bytes), unit));
         if (steps == 0 || extents_[axis] * (cuts_planes ? 1 : extents_[0]) < kLeastRows * steps) return;
         cut_axis_ = axis;
         steps_in_row_ = std::min(steps, extents_[axis]);
@@ -228,18 +233,21 @@ private:
 
     [[gnu::noinline]] void run_staged() const {
         alignas(kCacheLine) char buffer[kStageBytes];
-        const int64_t bytes = kStageBytes / staged_count_ & -kCacheLine, most = bytes >> size_shift(value_type_);
+        const int64_t bytes = kStageBytes / staged_count_ & -kCacheLine,
+                      most = bytes >> size_shift(value_type_);
         Triple piece{is_flat_ && cut_axis_ == 0 ? extents_[0] : 1, extents_[1], extents_[2]};
         if (piece[0] * piece[1] * piece[2] > most) {
             // Sixteen rows are enough to transpose with whole vectors.
             const bool transposes = std::ranges::any_of(sources(), [](const Source& source) {
-                return source.box.stride[1] != 0 && std::abs(source.box.stride[1]) < std::abs(source.box.stride[2]);
+                return source.box.stride[1] != 0 &&
+                       std::abs(source.box.stride[1]) < std::abs(source.box.stride[2]);
             });
             const int64_t least_rows = transposes ? std::min<int64_t>({piece[1], 16, most / 16}) : 1;
             piece[2] = std::min(piece[2], is_flat_ ? most : most / least_rows / 16 * 16);
             piece[1] = std::min(piece[1], most / piece[2]);
             piece[0] = std::min(piece[0], piece[1] < extents_[1] ? 1 : most / piece[2] / piece[1]);
-            if (steps_in_row_ != 0 && piece[cut_axis_] > steps_in_row_) piece[cut_axis_] -= piece[cut_axis_] % steps_in_row_;
+            if (steps_in_row_ != 0 && piece[cut_axis_] > steps_in_row_)
+                piece[cut_axis_] -= piece[cut_axis_] % steps_in_row_;
         }
         for_each_piece(extents_, piece, [&](const Triple& corner, const Triple& extents) {
             run_piece(corner, extents, buffer, bytes);
@@ -250,7 +258,9 @@ private:
     void run_piece(const Triple& corner, const Triple& extents, char* buffer, int64_t bytes_each) const {
         const int64_t size = size_of(value_type_), count = extents[0] * extents[1] * extents[2],
                       step = cut_axis_ == 0 ? extents_[1] * extents_[2] : extents_[2];
-        const int64_t width = !is_flat_ ? extents[2] : steps_in_row_ == 0 ? count : std::min(count, steps_in_row_ * step);
+        const int64_t width = !is_flat_            ? extents[2]
+                              : steps_in_row_ == 0 ? count
+                                                   : std::min(count, steps_in_row_ * step);
         Term terms[kSlotCount]{};
         Box box{};
         for (const Source& source : sources()) {
@@ -269,7 +279,11 @@ private:
             } else {
                 box = source.box.at(corner);
             }
-            terms[source.slot] = {box.data, !is_flat_ ? box.stride[1] : is_column ? 0 : width * size, is_column};
+            terms[source.slot] = {box.data,
+                                  !is_flat_   ? box.stride[1]
+                                  : is_column ? 0
+                                              : width * size,
+                                  is_column};
         }
         const int64_t rows = !is_flat_ ? extents[1] : width == count ? 1 : count / width;
         combine(terms, box.data, rows, width);
@@ -285,8 +299,9 @@ private:
         const Problem& problem = epilogue_.problem_;
         isa_.real(size_of(real_type_))
             .combine({terms[kSums], terms[kRowScale], terms[kColumnScale], terms[kAdded], terms[kBiasSlot],
-                      terms[kOutputScale], out, terms[kResult].row_stride, rows, columns * parts_of(value_type_),
-                      problem.alpha, problem.beta, problem.activation, epilogue_.sum_type_ == BMM_I32});
+                      terms[kOutputScale], out, terms[kResult].row_stride, rows,
+                      columns * parts_of(value_type_), problem.alpha, problem.beta, problem.activation,
+                      epilogue_.sum_type_ == BMM_I32});
     }
 
     const Epilogue& epilogue_;

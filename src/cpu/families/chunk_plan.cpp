@@ -85,6 +85,13 @@ void ChunkPlan::choose_sizes() {
     } else if (problem.m * of_row > kBandsInItem * room) {
         band = std::min(problem.m, std::max(kLeastBand, room / of_row / kLeastBand * kLeastBand));
     }
+    // Items that are innermost in an operand share its cache lines.
+    const auto is_inner = [&](Role role) { return steps[role] == size_of(problem.operand[role].type); };
+    if (is_inner(kA) || is_inner(kB) || is_inner(kC)) {
+        constexpr int64_t kItemsInLine = 16, kMostBytes = 256 << 10;
+        const int64_t of_band = (band * (problem.k + problem.n) + problem.k * problem.n) * size;
+        chunk = std::max(chunk, std::min(kItemsInLine, kMostBytes / of_band));
+    }
     // Whole lines keep every chunk aligned as the first is.
     const int64_t item_size = band * problem.n * size,
                   unit = kCacheLine / std::min(item_size & -item_size, kCacheLine);
@@ -140,6 +147,15 @@ void ChunkPlan::describe_core() {
     const Candidate best = variant.table->cheapest_for_items(core);
     kernel = &CpuKernel::of(*best.kernel);
     core_cycles_ = best.estimate.seconds / kSecondsPerCycle;
+}
+
+bool ChunkPlan::may_sum_by_dots() const {
+    return kernel != nullptr && variant.sum_type != BMM_I32 && !problem.batch_invariant &&
+           problem.k * size_of(lane_type) >= variant.isa->vector_bytes;
+}
+
+bool ChunkPlan::sums_by_dots() const {
+    return kernel != nullptr && kernel->variant.tiles != nullptr && kernel->variant.tiles->form == Form::kDot;
 }
 
 double ChunkPlan::across_cycles() const {

@@ -31,6 +31,9 @@ public:
     // Of A, B or C in a chunk of `items` and `rows`.
     Triple extents_of(Role role, int64_t items, int64_t rows) const;
     double cycles() const;
+    // Plans for one product give the same bits if they agree in this. The first goes by k and the options.
+    bool may_sum_by_dots() const;
+    bool sums_by_dots() const;
 
     const Problem& problem;
     const Variant& variant;

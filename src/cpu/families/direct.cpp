@@ -285,7 +285,8 @@ private:
         }
     }
 
-    void finish(int64_t index, const ItemSteps& steps, int64_t count, char* sums, int64_t sums_row, Epilogue::Patterns& patterns) const {
+    void finish(int64_t index, const ItemSteps& steps, int64_t count, char* sums, int64_t sums_row,
+                Epilogue::Patterns& patterns) const {
         Epilogue(problem_, variant_, origin_)
             .apply({item_at(problem_, index), steps, count, {0, problem_.m}, {0, problem_.n}},
                    {sums, variant_.sum_type, {sums_bytes_, sums_row, size_of(variant_.sum_type)}}, patterns);
@@ -352,7 +353,7 @@ Estimate estimate(const Problem& problem, const Variant& variant) {
     constexpr int64_t kLongSum = 4096, kEnoughItems = 16;
     constexpr double kIdleSlowdown = 1.25;
     const double idleness = problem.k >= kLongSum && problem.batch_count() < kEnoughItems ? kIdleSlowdown : 1;
-    // Pointer arrays that come this far are seldom evenly spaced, which leaves runs of two items.
+    // Pointer arrays that are not evenly spaced leave runs of two items.
     const int64_t run = problem.has_pointer_arrays() ? 2
                         : problem.batch_rank > 1     ? problem.dimension[problem.batch_rank - 1].extent
                                                      : 0;

@@ -2,7 +2,6 @@
 // for. Threads share each large group, one group after another. Then the other groups are shared out whole.
 #include "cpu/families/groups.hpp"
 
-#include "core/problem/even_batches.hpp"
 #include "core/problem/group_sample.hpp"
 #include "core/problem/normalise.hpp"
 #include "cpu/driver/spans.hpp"
@@ -66,9 +65,7 @@ Estimate estimate(const Problem& problem, const Variant& /*variant*/) {
     return {seconds_to_part_groups(problem) + kSecondsPerWork * all};
 }
 
-void run_best(const Problem& given, const Variant& variant, const Launch& launch) {
-    Problem problem = given;
-    if (restate_if_even(problem)) normalise(problem);
+void run_best(const Problem& problem, const Variant& variant, const Launch& launch) {
     const Kernel* const tiny = variant.table->shortcut(problem);
     const Candidate best =
         tiny != nullptr ? Candidate{tiny, {0}} : variant.table->cheapest(problem, kernel_sum_type(problem));

@@ -81,7 +81,8 @@ void ListedItems::gather(Range items, char* scratch, Item& item) const {
         item.data[role] = scratch;
         if (role != kC || (listed_.reads_addend() && !listed_.has(kAddend)))
             isa_.passes->gather_items(move_of(role, items.size, true, scratch),
-                                      entries_of(listed_, role, items.first), listed_.batch_count() - items.first);
+                                      entries_of(listed_, role, items.first),
+                                      listed_.batch_count() - items.first);
         scratch += round_up(items.size * item_bytes(role), kCacheLine);
     }
 }

@@ -17,8 +17,10 @@ constexpr int64_t kPartBytes = int64_t{kStackScratchBytes} / 3 / kCacheLine * kC
 
 // Stores to a run stall the kernels that copy it, so blocks pass their addresses beside it. It holds one
 // block's steps, and its depth and columns.
-BMM_INLINE void run_block(const TileSet& tiles, TileRun& run, int64_t rows, const char* a, const char* b, char* c) {
-    if (const BlockKernel block = tiles.block_kernel(rows, run.columns, run.depth)) return block(run, rows, a, b, c);
+BMM_INLINE void run_block(const TileSet& tiles, TileRun& run, int64_t rows, const char* a, const char* b,
+                          char* c) {
+    if (const BlockKernel block = tiles.block_kernel(rows, run.columns, run.depth))
+        return block(run, rows, a, b, c);
     run.a = a;
     run.b = b;
     run.c = c;
@@ -30,13 +32,14 @@ BMM_INLINE void run_block(const TileSet& tiles, TileRun& run, int64_t rows, cons
 }
 
 template <class Offset>
-int64_t read_ends(const RaggedOffsets& offsets, int64_t extent, int64_t first, int64_t start, int64_t most_lines,
-                  Range sizes, std::span<int64_t> ends) {
+int64_t read_ends(const RaggedOffsets& offsets, int64_t extent, int64_t first, int64_t start,
+                  int64_t most_lines, Range sizes, std::span<int64_t> ends) {
     const Offset* offset = static_cast<const Offset*>(offsets.data) + first * offsets.stride;
     int64_t last = start;
     for (int64_t& end : ends) {
         end = std::clamp<int64_t>(*(offset += offsets.stride), 0, extent);
-        if (end - start > most_lines || end - last < sizes.first || end - last >= sizes.end()) return &end - ends.data();
+        if (end - start > most_lines || end - last < sizes.first || end - last >= sizes.end())
+            return &end - ends.data();
         last = end;
     }
     return std::ssize(ends);
@@ -110,7 +113,8 @@ private:
         if (finishes_in_c()) return;
         Epilogue(problem_, groups_.of_sums_, origin_)
             .apply(outputs,
-                   {sums_, groups_.outer_->sum_type, {outputs.rows.size * run_.c_row, run_.c_row, size_}}, patterns_);
+                   {sums_, groups_.outer_->sum_type, {outputs.rows.size * run_.c_row, run_.c_row, size_}},
+                   patterns_);
     }
 
     // How many groups fit the scratch, and the rows or terms at which each ends.
@@ -120,11 +124,13 @@ private:
         const int64_t most_lines = room / (cuts_terms() ? std::max(m, wide) : std::max(k, n)),
                       most =
                           std::min({end - first, std::ssize(ends), room / (cuts_terms() ? m * n : k * wide)});
-        const Range sizes = !cuts_terms()               ? Range{0, room + 1}
+        const Range sizes = !cuts_terms()                ? Range{0, room + 1}
                             : groups_.clears_empty_sums_ ? Range{0, groups_.most_terms_ + 1}
                                                          : Range{1, groups_.most_terms_};
-        return (problem_.offsets.type == BMM_I32 ? read_ends<int32_t> : read_ends<int64_t>)(
-            problem_.offsets, cuts_terms() ? k : m, first, start, most_lines, sizes, ends.first(most));
+        return (problem_.offsets.type == BMM_I32 ? read_ends<int32_t>
+                                                 : read_ends<int64_t>)(problem_.offsets, cuts_terms() ? k : m,
+                                                                       first, start, most_lines, sizes,
+                                                                       ends.first(most));
     }
 
     void run_row_groups(const TileSet& tiles, int64_t last, std::span<const int64_t> ends, int64_t b_step) {
@@ -148,7 +154,9 @@ private:
             const int64_t depth = (end - std::exchange(last, end)) * parts;
             if (depth == 0) {
                 for (int64_t row = 0; row < rows; ++row) memset(c + row * run_.c_row, 0, problem_.n * size_);
-            } else if (const BlockKernel block = depth > kWideShallowDepth ? nullptr : tiles.block_kernel(rows, run_.columns, depth)) {
+            } else if (const BlockKernel block = depth > kWideShallowDepth
+                                                     ? nullptr
+                                                     : tiles.block_kernel(rows, run_.columns, depth)) {
                 block(run_, rows, a, b, c);
             } else {
                 run_.depth = depth;
@@ -207,9 +215,12 @@ private:
         run_.depth = group.k;
         run_.columns = group.n;
         run_.update = {group.alpha.re, group.beta.re, false, group.alpha.re != 1, group.beta.re != 0};
-        const auto entry = [&](Role role, int64_t index) { return static_cast<char* const*>(problem_.operand[role].data)[index]; };
+        const auto entry = [&](Role role, int64_t index) {
+            return static_cast<char* const*>(problem_.operand[role].data)[index];
+        };
         for (int64_t index = group.first; index < group.first + group.count; ++index)
-            run_block(*groups_.outer_->tiles, run_, group.m, entry(kA, index), entry(kB, index), entry(kC, index));
+            run_block(*groups_.outer_->tiles, run_, group.m, entry(kA, index), entry(kB, index),
+                      entry(kC, index));
     }
 
     int64_t run_grouped(int64_t first, int64_t end) {
@@ -221,7 +232,8 @@ private:
             const Group& group = problem_.groups[first];
             if (!groups_.is_small({group.m, group.n, group.k, group.count})) break;
             const Variant& variant = groups_.tiles_for(group.n, group.k);
-            if (is_plain && &variant == groups_.outer_ && group.col_stride[kC] == 1 && are_adjacent(group.col_stride[kB], group.n)) {
+            if (is_plain && &variant == groups_.outer_ && group.col_stride[kC] == 1 &&
+                are_adjacent(group.col_stride[kB], group.n)) {
                 run_in_place(group);
                 continue;
             }
@@ -259,8 +271,8 @@ SmallGroups::SmallGroups(const Problem& uneven, const Variant& variant)
     most_terms_ = sum_type == BMM_I32 ? most_integer_terms_in_f32(uneven)
                   : is_ordered        ? chain_terms(uneven)
                                       : kPartBytes;
-    clears_empty_sums_ = !uneven.has(kScaleA) && !uneven.has(kScaleB) && uneven.alpha.re > 0 &&
-                         std::isfinite(uneven.alpha.re) && uneven.alpha.im == 0 &&
+    clears_empty_sums_ = (uneven.scales_within_sum() || (!uneven.has(kScaleA) && !uneven.has(kScaleB))) &&
+                         uneven.alpha.re > 0 && std::isfinite(uneven.alpha.re) && uneven.alpha.im == 0 &&
                          !(tiles_can_finish(uneven, sum_type) && uneven.reads_addend());
     outer_ = variant.table->direct(lane_type, Form::kOuter);
     dot_ = is_ordered ? nullptr : variant.table->direct(lane_type, Form::kDot);

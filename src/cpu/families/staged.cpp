@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/problem/even_batches.hpp"
 #include "core/problem/long_sums.hpp"
 #include "core/problem/scale_grid.hpp"
 #include "cpu/device/scratch.hpp"
@@ -21,8 +22,8 @@
 namespace bmm::cpu {
 namespace {
 
-// The plain product's kernel has the start of a thread's scratch.
-constexpr int64_t kScratchOfCore = 2 << 20;
+// The plain product's kernel has the start of a thread's scratch, and its usual share of the stack.
+constexpr int64_t kScratchOfCore = 2 << 20, kMostOnStack = 12 << 10;
 
 // A task is the outputs of one chunk, or of one band, with all that is summed into them.
 class Tasks {
@@ -209,22 +210,6 @@ private:
     char* totals_;
 };
 
-// A problem as a strided one.
-class Batch {
-public:
-    Batch(const Problem& problem, const Variant& variant) : given_(problem) {
-        if (problem.has_pointer_arrays()) dense_ = listed.emplace(problem, *variant.isa).dense();
-    }
-
-    const Problem& problem() const { return listed ? dense_ : given_; }
-
-    std::optional<ListedItems> listed;
-
-private:
-    const Problem& given_;
-    Problem dense_;
-};
-
 template <ChunkOrder kOrder>
 Features features(const Variant& variant) {
     return converting_features(variant) | feature::kBatchReduction | feature::kFixedOrder |
@@ -242,7 +227,7 @@ bool has_plain_layout(const Problem& problem) {
 
 template <ChunkOrder kOrder>
 const char* refusal(const Problem& problem, const Variant& variant) {
-    constexpr double kMostBytes = 64 << 10, kMostAcrossBytes = 16 << 10;
+    constexpr double kMostBytes = 64 << 10, kMostAcrossBytes = 32 << 10;
     const double size = size_of(ChunkPlan::lane_type_of(problem, variant.sum_type)),
                  m = static_cast<double>(problem.m), n = static_cast<double>(problem.n),
                  k = static_cast<double>(problem.k);
@@ -273,10 +258,10 @@ Estimate estimate(const Problem& problem, const Variant& variant) {
     const double rows = kOrder == ChunkOrder::kItemByItem ? static_cast<double>(problem.m) : 1;
     if (product_count(problem) * rows < kLeastRows && problem.k > 0)
         return {kSecondsToPlan + kSlowdownOfFew * least_seconds(problem, variant)};
-    const Batch batch(problem, variant);
-    const ChunkPlan plan(batch.problem(), variant, kOrder);
-    const double cycles =
-        plan.cycles() + (batch.listed ? product_count(problem) * batch.listed->cycles_per_item() : 0);
+    const ListedItems listed(problem, *variant.isa);
+    const std::optional dense = problem.has_pointer_arrays() ? std::optional(listed.dense()) : std::nullopt;
+    const ChunkPlan plan(dense ? *dense : problem, variant, kOrder);
+    const double cycles = plan.cycles() + (dense ? product_count(problem) * listed.cycles_per_item() : 0);
     // A long sum in one piece leaves threads idle.
     constexpr int64_t kEnoughTasks = 16;
     constexpr double kWorthSharing = 1e5, kIdleSlowdown = 1.25;
@@ -284,29 +269,47 @@ Estimate estimate(const Problem& problem, const Variant& variant) {
     return {cycles * (idles ? kIdleSlowdown : 1) * kSecondsPerCycle};
 }
 
-template <ChunkOrder kOrder>
-void run(const Problem& given, const Variant& variant, const Launch& launch) {
-    const Batch batch(given, variant);
-    const ChunkPlan plan(batch.problem(), variant, kOrder);
+// `listed` is null unless the plan is for its dense items.
+void run_plan(const ChunkPlan& plan, const ListedItems* listed, const Launch& launch) {
     const Tasks tasks(plan);
     const int64_t own_bytes = Chunks::scratch_bytes(plan),
-                  bytes = own_bytes + (batch.listed ? batch.listed->scratch_bytes(plan.chunk) : 0),
-                  offset = bytes > int64_t{kStackScratchBytes} ? kScratchOfCore : 0;
-    launch.pool.run(tasks.count(), least_seconds(given, variant), [&](int64_t first, int64_t end) {
-        with_scratch(offset + bytes, [&](char* scratch) {
-            Chunks chunks(plan, launch.origin, scratch + offset);
-            for (int64_t task = first; task < end; ++task) {
-                const auto [items, rows] = tasks.items_and_rows(task);
-                Item item = item_at(plan.problem, items.first);
-                if (batch.listed) {
-                    batch.listed->gather(items, scratch + offset + own_bytes, item);
-                    chunks.forget_inputs();
-                }
-                chunks.run(item, items.size, rows);
-                if (batch.listed) batch.listed->scatter(items, item);
-            }
-        });
-    });
+                  bytes = own_bytes + (listed != nullptr ? listed->scratch_bytes(plan.chunk) : 0),
+                  offset = bytes > kMostOnStack ? kScratchOfCore : 0;
+    launch.pool.run(tasks.count(), least_seconds(plan.problem, plan.variant),
+                    [&](int64_t first, int64_t end) {
+                        with_scratch<kMostOnStack>(offset + bytes, [&](char* scratch) {
+                            Chunks chunks(plan, launch.origin, scratch + offset);
+                            for (int64_t task = first; task < end; ++task) {
+                                const auto [items, rows] = tasks.items_and_rows(task);
+                                Item item = item_at(plan.problem, items.first);
+                                if (listed != nullptr) {
+                                    listed->gather(items, scratch + offset + own_bytes, item);
+                                    chunks.forget_inputs();
+                                }
+                                chunks.run(item, items.size, rows);
+                                if (listed != nullptr) listed->scatter(items, item);
+                            }
+                        });
+                    });
+}
+
+// Evenly spaced items need no gathering. But where they lie must not change the order of a sum.
+[[gnu::noinline]] void run_listed(const Problem& problem, const Variant& variant, ChunkOrder order,
+                                  const Launch& launch) {
+    const ListedItems listed(problem, *variant.isa);
+    const Problem dense = listed.dense();
+    if (Problem even = problem; restate_if_even(even)) {
+        const ChunkPlan plan(even, variant, order);
+        if (!plan.may_sum_by_dots() || plan.sums_by_dots() == ChunkPlan(dense, variant, order).sums_by_dots())
+            return run_plan(plan, nullptr, launch);
+    }
+    run_plan(ChunkPlan(dense, variant, order), &listed, launch);
+}
+
+template <ChunkOrder kOrder>
+void run(const Problem& problem, const Variant& variant, const Launch& launch) {
+    problem.has_pointer_arrays() ? run_listed(problem, variant, kOrder, launch)
+                                 : run_plan(ChunkPlan(problem, variant, kOrder), nullptr, launch);
 }
 
 template <ChunkOrder kOrder>

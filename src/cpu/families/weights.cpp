@@ -94,7 +94,8 @@ const char* byte_refusal(const Problem& problem, const Variant& variant) {
 // For one thread, with the weights in cache.
 double cycles_of(const Problem& problem, const WeightPlan& plan, const Variant& variant) {
     constexpr double kToReadCells = 0.75, kToEndBlock = 1, kToEndIntegerBlock = 1.5, kToPrepareTerms = 2,
-                     kToRoundTerms = 5, kToLayOut = 7, kToStartStrip = 150, kToStartItem = 400, kToStartRow = 15, kToMoveLooseByte = 4;
+                     kToRoundTerms = 5, kToLayOut = 7, kToStartStrip = 150, kToStartItem = 400,
+                     kToStartRow = 15, kToMoveLooseByte = 4;
     const WeightTileSet& set = plan.set;
     const double lanes = variant.isa->vector_bytes / 4.0,
                  rows = static_cast<double>(problem.m + plan.extra_rows);
@@ -116,7 +117,8 @@ double cycles_of(const Problem& problem, const WeightPlan& plan, const Variant& 
     const auto loose = static_cast<double>(
         problem.is_packed() ? 0 : problem.k * problem.n - laid_terms * (problem.n & -int64_t{kPanelColumns}));
     return product_count(problem) *
-               (kToStartItem + rows * kToStartRow + loose * kToMoveLooseByte + vectors * per_vector + strips * kToStartStrip +
+               (kToStartItem + rows * kToStartRow + loose * kToMoveLooseByte + vectors * per_vector +
+                strips * kToStartStrip +
                 rows * k / lanes * (set.round != nullptr ? kToRoundTerms : kToPrepareTerms)) +
            static_cast<double>(problem.batch_count() * problem.m * problem.n) *
                epilogue_cycles(problem, variant);

@@ -2,8 +2,8 @@
 // element lies, they need no masks, and keep their lanes full in one of three ways:
 //
 //        items in a vector    [ item 0 | item 1 | ... ]          A and B are permuted for each term
-//        rows in a vector     [ row 0 | row 1 | row 2 | - ]      a store's spare lanes are overwritten by the
-//        next vectors in a row     [ vector ][ vector ]               the last overlaps the one before it
+//        rows in a vector     [ row 0 | row 1 | row 2 | - ]      the next store overwrites the spare lanes
+//        vectors in a row     [ vector ][ vector ]               the last overlaps the one before it
 //
 // Their sums have the outer-product tile's order and bits.
 #include "cpu/tiles/outer_tile.hpp"
