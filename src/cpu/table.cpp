@@ -140,6 +140,7 @@ void Table::add_families(bmm_dtype sum_type) {
     if (outer != nullptr) {
         add("direct", kDirectFamily, sum_type, Form::kOuter, outer);
         add("packed", kPackedFamily, sum_type, Form::kOuter, outer);
+        add("joined", kJoinedFamily, sum_type, Form::kOuter, outer);
     }
     if (sum_type == BMM_F32) {
         add("scaled", kScaledFamily, sum_type, Form::kOuter, outer);

@@ -27,6 +27,7 @@ constexpr Rule kCpuRules[] = {
     {"tiny_*|folded_*", "three batch dimensions"},
     {"square_*", "A without a unit stride|negative leading strides|negative strides|shared B|crossed broadcast|split *"},
     {"square_*", "three batch dimensions|interleaved heads|odd batch strides|reduction*"},
+    {"joined_*", "batch-invariant|interleaved heads|* batch strides|*pointer arrays"},
     {"staged_f64_*", "shared ?|* batch strides"},
     {"folded_*", "split *|negative leading strides|interleaved heads"},
     {"tiny_*|folded_*|direct*|scaled*|groups_*", "reduction*"},

@@ -193,6 +193,34 @@ TEST_CASE("a long sum of small items of bytes is exact") {
     });
 }
 
+TEST_CASE("contractions are right across the blocks that they are joined into") {
+    for_each_variant([](const Device& device, Random& random) {
+        if (device.is_gpu()) return skip("it is about the CPU's kernels");
+        int runs = 0;
+        for (int turn = 0; turn < 60; ++turn) {
+            Case spec = random_case(random.bits(), 5);
+            if (spec.form != Form::kMatmul || spec.k == 0 || spec.k > 20) continue;
+            // Either the items or one item's lines outgrow a block, along one of m, n and k.
+            const int along = turn % 3;
+            spec.batch = {2, 3, 2};
+            (turn % 2 == 0 ? spec.batch[along] : along == 0 ? spec.m : along == 1 ? spec.n : spec.k) = 400;
+            spec.a.shared = 2, spec.b.shared = 4, spec.c.shared = 1;
+            spec.pad(Padding::kOdd);
+            Product product(device, spec);
+            for (const std::string& kernel : device.kernels()) {
+                if (!kernel.starts_with("joined")) continue;
+                product.force(kernel);
+                const bmm_status status = product.call();
+                if (status == BMM_ERROR_UNSUPPORTED) continue;
+                check_outcome(product, status);
+                product.upload();
+                ++runs;
+            }
+        }
+        CHECK(runs >= 5);
+    });
+}
+
 TEST_CASE("dense squares are right at every size, and give the tiles' bits") {
     for_each_variant([](const Device& device, Random& random) {
         if (device.is_gpu()) return skip("it is about the CPU's kernels");

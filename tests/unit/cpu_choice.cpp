@@ -49,6 +49,7 @@ void check_common_choices(const Chooser& choice) {
     CHECK(of_squares(8, {}, BMM_F16) == "staged");
     CHECK(choice(view({999, 8, 8}, {}, BMM_I8), view({999, 8, 8}, {}, BMM_I8),
                  view({999, 8, 8}, {}, BMM_I32)) == "staged");
+    CHECK(choice(view({40, 1, 9, 300}), view({1, 40, 300, 9}), view({40, 40, 9, 9})) == "joined");
     CHECK(choice(view({99, 48, 48}), view({99, 48, 48}), view({99, 48, 48})) == "direct");
     // Not tiny, which would leave a large item to one thread.
     CHECK(choice(view({4000, 2}), view({2, 500}), view({4000, 500})) == "direct");

@@ -183,7 +183,8 @@ TEST_CASE("every CPU kernel is exact on integers at each level of blocking, and 
             for (const Kernel& listed : Table::of(*isa).kernels()) {
                 const CpuKernel& kernel = CpuKernel::of(listed);
                 if (kernel.variant.tiles == nullptr && kernel.variant.reading[BMM_I8] == nullptr)
-                    continue;  // it has no tiles
+                    continue;                                   // it has no tiles
+                if (kernel.family == &kJoinedFamily) continue;  // it needs a shared or summed batch
                 runs[kernel.name] += 0;
                 if (!listed.accepts(problem, *kernel.variant.host)) continue;
                 ++runs[kernel.name];

@@ -54,7 +54,8 @@ struct Family {
 };
 
 extern const Family kGenericFamily, kDirectFamily, kFoldedFamily, kPackedFamily, kStreamFamily, kDotFamily,
-    kScaledFamily, kSquareFamily, kStagedFamily, kAcrossFamily, kGroupsFamily, kWeightsFamily, kBytesFamily;
+    kScaledFamily, kSquareFamily, kStagedFamily, kAcrossFamily, kJoinedFamily, kGroupsFamily, kWeightsFamily,
+    kBytesFamily;
 
 // The packed family in f32, which takes block scales from any term on.
 void run_with_scales_packed(const Problem& problem, const Variant& variant, const Launch& launch);
