@@ -43,7 +43,7 @@ struct LibbmmCalls::Handles {
         bmm_pack_options options{};
         options.struct_size = sizeof options;
         options.scale = scale.get();
-        options.block[1] = scale ? workload.layout().scale_b->block_rows : 0;
+        options.block[1] = scale ? workload.layout().scale_b.value_or(ScaleLayout{}).block_rows : 0;
         bmm_tensor* packed = nullptr;
         build.check(build.tensor_pack(build.stream(), by_columns(operands.b.get()).get(), &options, &packed));
         return {packed, build.tensor_release};

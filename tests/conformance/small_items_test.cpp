@@ -256,8 +256,8 @@ TEST_CASE("a repeated output is found among thousands in no order") {
     const std::vector<float> ones(kElements, 1);
     std::vector<float> outputs(kCount * kElements);
     const std::vector<const float*> inputs(kCount, ones.data());
-    std::vector<float*> list;
-    for (int64_t i = 0; i < kCount; ++i) list.push_back(&outputs[i * 7 % kCount * kElements]);
+    std::vector<float*> list(kCount);
+    for (int64_t i = 0; i < kCount; ++i) list[i] = &outputs[i * 7 % kCount * kElements];
     const auto multiply = [&](float alpha) {
         return bmm_sgemm_batched(cpu->stream(), BMM_ROW_MAJOR, BMM_NO_TRANS, BMM_NO_TRANS, 1, kElements, 1,
                                  alpha, inputs.data(), 1, inputs.data(), kElements, 0, list.data(), kElements,
