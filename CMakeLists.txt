@@ -24,11 +24,13 @@ find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(capi)
+add_subdirectory(bindings/blas)
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
     enable_testing()
     add_subdirectory(tests)
     add_subdirectory(tests/clients)
+    add_subdirectory(tests/blas)
 endif()
 
 # The dispatch tests use the benchmark's shapes, even where it is not built.

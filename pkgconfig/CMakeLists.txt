@@ -1,11 +1,12 @@
-# Installs the headers, the library, bmm.pc and the CMake package. All of them survive a move of the prefix.
+# Installs the headers, the libraries, their .pc files and the CMake package. All of them survive a move of the prefix.
 
 include(CMakePackageConfigHelpers)
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/bmm TYPE INCLUDE)
 install(TARGETS bmm EXPORT bmm INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS bmm_blas EXPORT bmm)
 
-# libbmm has no public dependency, so the exported target is the whole package.
+# libbmm has no public dependency, so the exported targets are the whole package.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/bmm)
 install(EXPORT bmm NAMESPACE bmm:: FILE bmmConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(bmmConfigVersion.cmake COMPATIBILITY SameMajorVersion)
@@ -16,8 +17,10 @@ cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX BASE_DIRECTORY ${CMAKE_INSTALL_FUL
            OUTPUT_VARIABLE BMM_PC_TO_PREFIX)
 cmake_path(APPEND BMM_PC_LIBDIR [[${prefix}]] ${CMAKE_INSTALL_LIBDIR})
 cmake_path(APPEND BMM_PC_INCLUDEDIR [[${prefix}]] ${CMAKE_INSTALL_INCLUDEDIR})
-configure_file(bmm.pc.in bmm.pc @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/bmm.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+foreach(name bmm bmm-blas)
+    configure_file(${name}.pc.in ${name}.pc @ONLY)
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
 
 if(TARGET bmm-bench)
     cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}

@@ -1,6 +1,9 @@
-// What <bmm/bmm.hpp> adds to a 4x4x4 f32 product. `run` gives the method.
+// What <bmm/bmm.hpp>, and the BLAS drop-in, add to a 4x4x4 f32 product. `run` gives the method.
 #include <bmm/bmm.hpp>
 #include <cstdio>
+
+extern "C" void cblas_sgemm(int, int, int, int, int, int, float, const float*, int, const float*, int, float,
+                            float*, int);
 
 namespace {
 
@@ -53,6 +56,16 @@ int main() try {
             const int64_t n = size;
             bmm::gemm_strided_batched(stream, bmm::Layout::kRowMajor, bmm::Transpose::kNo,
                                       bmm::Transpose::kNo, n, n, n, 1, x, n, 0, y, n, 0, 0, z, n, 0, 1);
+        });
+    race(
+        "cblas",
+        [&] {
+            const int64_t n = size;
+            return bmm_sgemm(raw, BMM_ROW_MAJOR, BMM_NO_TRANS, BMM_NO_TRANS, n, n, n, 1, x, n, y, n, 0, z, n);
+        },
+        [&] {
+            const auto n = static_cast<int>(size);
+            cblas_sgemm(BMM_ROW_MAJOR, BMM_NO_TRANS, BMM_NO_TRANS, n, n, n, 1, x, n, y, n, 0, z, n);
         });
     return 0;
 } catch (const bmm::Error& error) {
