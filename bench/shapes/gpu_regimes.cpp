@@ -128,6 +128,11 @@ std::vector<Regime> gpu_regimes() {
                  "16x7168x2048 bf16 b=e4m3 NT scale-block vs 16x7168x2048 bf16 NT",
                  "128x8192x8192 bf16 b=e4m3 NT scale-b vs 128x8192x8192 bf16 NT",
                  "2048x8192x8192 bf16 b=i8 NT scale-b vs 2048x8192x8192 bf16 NT"}),
+        // Nor of f32 and a narrower type. Tensor cores take blocks of 32 only at the pace of a few rows.
+        feature("mixed", kBaseline,
+                {"2048x8192x4096 f32 b=bf16 NT vs 2048x8192x4096 NT",
+                 "64x512x512x128 f32 b=f16 NT vs 64x512x512x128 NT",
+                 "2048x4096x4096 e4m3 NT scale-32 vs 2048x4096x4096 e4m3 NT"}),
         feature("complex", kBestPeer,
                 {"2048x2048x2048 c64", "2048x2048x2048 c128 NT", "1024x64x64x64 c64 TN",
                  "256x128x128x128 c128", "4096x1x4096 c64"}),

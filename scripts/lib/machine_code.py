@@ -49,6 +49,7 @@ EXPECTED = [
     (r"\dcodedI.*Half", 75, ["HMMA", r"LDS\..*128"]),
     (r"\dcodedI", 80, [r"HMMA\.16816\.F32", r"LDGSTS\..*128"]),
     (r"\dwiden_panel", 75, [r"STG\..*128"]),
+    (r"\dconvert_panel", 75, [r"STG\..*128"]),
     (r"\dwgmma", 90, [r"UTMALDG\..*MULTICAST", "USETMAXREG", "STSM", "UTMASTG"]),
 ]
 

@@ -30,6 +30,7 @@ Kernels kernel_table() {
         add(wgmma_kernels());
         add(narrow_kernels());
 #endif
+        add(converted_kernels());
         add(generic_kernels());
         add(cublas_kernels());
         return kernels.release();

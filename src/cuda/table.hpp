@@ -26,6 +26,7 @@ Kernels flat_kernels();
 Kernels dmma_kernels();
 Kernels dots_kernels();
 Kernels small_kernels();
+Kernels converted_kernels();
 Kernels generic_kernels();
 Kernels cublas_kernels();
 

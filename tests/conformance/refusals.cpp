@@ -37,7 +37,7 @@ constexpr Rule kCpuRules[] = {
 };
 
 constexpr Rule kGpuRules[] = {
-    {"!(generic_f32|*_8bit*|*_scaled|wgmma_e*|narrow_fp8_*)", kBlockScales},
+    {"!(generic_f32|converted_f32|*_8bit*|*_scaled|wgmma_e*|narrow_fp8_*)", kBlockScales},
     {"*_scaled", "grouped|ragged k|scales per *|scales in odd blocks"},
     {"tiny_*|wgmma_*|gemv_*|skinny_*", "reduction within a batch"},
     {"tiny_*|cublas|cublaslt*", kUnevenBatches},
@@ -50,6 +50,7 @@ constexpr Rule kGpuRules[] = {
     {"wgmma_*", "[AB] without a unit stride|negative leading strides|*pointer arrays|grouped|ragged k|reduction"},
     {"flat_*", "*beta*|bias *|addend *|output scale|whole epilogue|scales *|? without a unit stride|negative strides"},
     {"flat_*", "reduction*|ragged ?|grouped|split in ?"},
+    {"converted_*", "*pointer arrays|grouped|batch-invariant"},
     {"dmma_*", "batch-invariant"},
     {"dmma_f64_64x64x16*", "reduction within a batch"},
     {"wgmma_*_t[nt]?(_pair)", "ragged m"},

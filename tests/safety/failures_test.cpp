@@ -278,6 +278,14 @@ TEST_CASE("products that need more of the host: tensor maps, shared memory and t
     });
 }
 
+TEST_CASE("a product whose inputs are converted in scratch") {
+    if (!Trial::is_on_gpu()) return skip("only a GPU does that");
+    fail_everything_in_turn([](Trial& trial) {
+        multiply(trial,
+                 {.types = {BMM_F16, BMM_BF16, BMM_F32}, .m = 8, .n = 8, .k = 8, .kernel = "converted_f32"});
+    });
+}
+
 TEST_CASE("products through cuBLAS") {
     if (!Trial::is_on_gpu()) return skip("only a GPU has it");
     const Environment preferred("BMM_KERNEL", "cublas");

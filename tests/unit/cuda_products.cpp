@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "core/weights/describe_packing.hpp"
 #include "cuda/table.hpp"
 #include "dispatch/tuning/tuning_file.hpp"
 #include "problems.hpp"
@@ -83,18 +84,23 @@ void describe_pointers(const bench::Layout& layout, const ProductOptions& option
                   options, problem);
 }
 
-void describe_tensors(const bench::Layout& layout, ProductOptions options, Problem& problem) {
+View tensor_of(const bench::OperandLayout& operand, const bench::Shape& shape) {
+    View tensor = view(operand.extents, operand.strides, operand.dtype);
+    tensor.data = advance(tensor.data, tensor.type, shape.misaligned ? 1 : 0);
+    return tensor;
+}
+
+View tensor_of(const bench::ScaleLayout& scales) {
+    return view({scales.rows, scales.columns}, {scales.row_stride, scales.column_stride});
+}
+
+// The options point into `views`, which has C already.
+void add_epilogue(const bench::Layout& layout, View (&views)[kRoleCount], ProductOptions& options) {
     const bench::Shape& shape = layout.shape;
-    const auto operand = [&](const bench::OperandLayout& of) {
-        View tensor = view(of.extents, of.strides, of.dtype);
-        tensor.data = advance(tensor.data, tensor.type, shape.misaligned ? 1 : 0);
-        return tensor;
-    };
-    View views[kRoleCount] = {operand(layout.a), operand(layout.b), operand(layout.c)};
     const auto add = [&](Role role, const View& tensor) { options.tensor[role] = &(views[role] = tensor); };
     const auto add_scales = [&](Role role, const bench::ScaleLayout& scales, int64_t(&block)[2]) {
-        add(role, view({scales.rows, scales.columns}, {scales.row_stride, scales.column_stride}));
-        if (!shape.scale_block) return;
+        add(role, tensor_of(scales));
+        if (scales.block_rows == 1 && scales.block_columns == 1) return;
         block[0] = scales.block_rows;
         block[1] = scales.block_columns;
     };
@@ -102,11 +108,46 @@ void describe_tensors(const bench::Layout& layout, ProductOptions options, Probl
     options.activation = shape.activation;
     if (shape.bias) add(kBias, view({shape.n}, {}, shape.c_type));
     if (shape.bias_c) add(kBias, views[kC]);
-    if (shape.addend || shape.addend_c) add(kAddend, shape.addend ? operand(layout.c) : views[kC]);
+    if (shape.addend || shape.addend_c) add(kAddend, shape.addend ? tensor_of(layout.c, shape) : views[kC]);
     if (layout.scale_a) add_scales(kScaleA, *layout.scale_a, options.block_a);
-    if (layout.scale_b) add_scales(kScaleB, *layout.scale_b, options.block_b);
+    if (layout.scale_b && !(shape.packed && shape.scale_32))
+        add_scales(kScaleB, *layout.scale_b, options.block_b);
+}
 
-    const TensorCall call{1, shape.addend || shape.addend_c ? 1.0 : 0.0, views[kA], views[kB], views[kC]};
+View by_columns(View tensor) {
+    std::swap(tensor.shape[tensor.rank - 2], tensor.shape[tensor.rank - 1]);
+    std::swap(tensor.strides[tensor.rank - 2], tensor.strides[tensor.rank - 1]);
+    return tensor;
+}
+
+// As in the benchmark, the scales of scale-32 are packed with the weights.
+View packed(const bench::Layout& layout, const View& b, WeightLayout& weights) {
+    const bool has_scales = layout.shape.scale_32;
+    const View data = by_columns(b), scales = has_scales ? by_columns(tensor_of(*layout.scale_b)) : View{};
+    const Packing packing = describe_packing({data,
+                                              BMM_WEIGHTS_DENSE,
+                                              0,
+                                              {1, has_scales ? layout.scale_b->block_rows : 1},
+                                              has_scales ? &scales : nullptr,
+                                              nullptr},
+                                             true);
+    weights = packing.layout;
+    View tensor = view_of_packed(packing);
+    tensor.data = view({}).data;
+    return tensor;
+}
+
+void describe_tensors(const bench::Layout& layout, const View (&views)[kRoleCount],
+                      const ProductOptions& options, Problem& problem, WeightLayout& weights) {
+    const bench::Shape& shape = layout.shape;
+    const View b = shape.packed ? packed(layout, views[kB], weights) : views[kB];
+    const TensorCall call{
+        shape.alpha(),
+        shape.addend || shape.addend_c ? 1.0 : 0.0,
+        views[kA],
+        b,
+        views[kC],
+        shape.packed ? PackedOperand{&weights, hash_of(weights), weights.counts_as} : PackedOperand{}};
     if (!shape.is_ragged()) return describe_matmul(call, options, problem);
     describe_ragged(call, view({std::ssize(layout.offsets)}, {}, BMM_I64), options, problem);
 }
@@ -134,8 +175,13 @@ GpuChoice::GpuChoice(DeviceProperties properties)
       choice_{cuda::kernel_table(), device_, record_.get()} {}
 
 ShapeProblem::ShapeProblem(const bench::Shape& shape) {
+    if (shape.copy) throw std::invalid_argument("a copy is not a product");
     const bench::Layout layout(shape);
+    View views[kRoleCount] = {tensor_of(layout.a, shape), tensor_of(layout.b, shape),
+                              tensor_of(layout.c, shape)};
     ProductOptions options;
+    add_epilogue(layout, views, options);
+    if (shape.reduce) options.flags |= BMM_REDUCE_BATCH;
     options.precision = std::max<bmm_precision>(shape.precision, BMM_PRECISION_FULL);
     options.batch_invariant = shape.invariant;
     if (shape.grouped) {
@@ -143,7 +189,7 @@ ShapeProblem::ShapeProblem(const bench::Shape& shape) {
     } else if (shape.has_pointer_arrays()) {
         describe_pointers(layout, options, problem);
     } else {
-        describe_tensors(layout, options, problem);
+        describe_tensors(layout, views, options, problem, weights_);
     }
     normalise(problem);
 }

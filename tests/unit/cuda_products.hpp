@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "core/weights/layout.hpp"
 #include "dispatch/choice.hpp"
 #include "shapes/shape.hpp"
 
@@ -30,6 +31,7 @@ private:
 
 class ShapeProblem {
 public:
+    // Throws for a copy, which the dispatcher never sees.
     explicit ShapeProblem(const bench::Shape& shape);
     ShapeProblem(const ShapeProblem&) = delete;
     ShapeProblem& operator=(const ShapeProblem&) = delete;
@@ -38,6 +40,7 @@ public:
 
 private:
     std::vector<Group> groups_;
+    WeightLayout weights_{};
 };
 
 }  // namespace bmm::test

@@ -6,7 +6,7 @@
 
 #include "core/support/fail.hpp"
 #include "cuda/device/launch_record.hpp"
-#include "cuda/families/weights/widened.hpp"
+#include "cuda/panel_kernel.hpp"
 #include "cuda/support/support.hpp"
 #include "cuda/support/weight_packing.hpp"
 
@@ -222,7 +222,7 @@ const char* CudaQueue::launch(const Launcher& launcher, const Problem& problem) 
     if (launcher.pieces > 1 && launcher.keeper != Keeper::kPlan &&
         should_not_split(kernel, problem, launcher.pieces))
         return kernel.implementation->launch(problem, 1, *this);
-    if (const auto bytes = static_cast<size_t>(widened_panel_bytes(kernel, problem));
+    if (const auto bytes = static_cast<size_t>(panel_bytes(kernel, problem));
         bytes > 0 && launcher.keeper != Keeper::kPlan && would_allocate_in_graph(bytes))
         return "under capture it needs a plan or a workspace";
     return launcher.launch(problem, *this);

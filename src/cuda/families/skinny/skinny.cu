@@ -8,8 +8,8 @@
 //   +----------+    | w0 | w1 | w2 |     | w7 |      gets its parallelism from split-K.
 //   +----------+    +----+----+----+- - -+----+
 //
-// Only these kernels take u8, or A and B of different types, on tensor cores, so they do that for any number
-// of rows.
+// Only these kernels take u8, A and B of different types, or short scale blocks on tensor cores, so they do
+// that for any number of rows.
 #include "core/problem/normalise.hpp"
 #include "cuda/families/skinny/ring.cuh"
 #include "cuda/families/skinny/widened_sums.cuh"
@@ -113,7 +113,8 @@ struct SkinnyKernel final : Implementation {
         if (!contains(kTakenTypes<A>, problem.a().type) || !contains(kTakenTypes<B>, problem.b().type) ||
             problem.sum_type() != kTypeOf<Sum>)
             return "it needs a and b of the types in its name";
-        const bool has_no_other_family = problem.a().type != problem.b().type || problem.a().type == BMM_U8;
+        const bool has_no_other_family = problem.a().type != problem.b().type || problem.a().type == BMM_U8 ||
+                                         block_scale_refusal(problem, kScaledTileDepth) != nullptr;
         if (problem.m > kSkinnyRows && problem.addressing != Addressing::kRaggedM && !has_no_other_family)
             return "it needs m or n of at most the size in its name";
         constexpr bool kNeedsBf16 =

@@ -11,7 +11,7 @@
 
 #include "core/problem/normalise.hpp"
 #include "core/weights/layout.hpp"
-#include "cuda/families/weights/widened.hpp"
+#include "cuda/panel_kernel.hpp"
 #include "cuda/plan/cost.hpp"
 #include "cuda/plan/kernel_name.hpp"
 #include "cuda/table.hpp"
@@ -225,17 +225,7 @@ private:
     int64_t width_ = 0, bytes_;
 };
 
-Candidate best_dense_kernel(const Problem& problem, const DeviceProperties& device) {
-    const Features needed(problem);
-    Candidate best;
-    for (const Kernel& kernel : kernel_table()) {
-        if (!kernel.is_vendor && kernel.accepts(problem, needed, device))
-            best.keep_if_better({&kernel, kernel.implementation->estimate(problem, device)});
-    }
-    return best;
-}
-
-struct WidenedKernel final : Implementation {
+struct WidenedKernel final : PanelKernel {
     static constexpr KernelName kName{"weights_widened"};
     static constexpr ValueSet kWideTypes = set_of(BMM_F16, BMM_BF16), kBytes = kStoredTypes<AnyByte>;
     static constexpr Features kFeatures = feature::inputs(kWideTypes | kBytes) | feature::kPackedWeights |
@@ -265,6 +255,8 @@ struct WidenedKernel final : Implementation {
                 (widening + dense.estimate.seconds)};
     }
 
+    int64_t scratch_bytes(const Problem& given) const override { return Panels(given).scratch_bytes(); }
+
     const char* launch(const Problem& given, int32_t /*pieces*/, Queue& queue) const override {
         const Panels panels(given);
         const Scratch scratch(queue, panels.scratch_bytes());
@@ -284,13 +276,6 @@ struct WidenedKernel final : Implementation {
         }
         return nullptr;
     }
-
-private:
-    // For estimates and rehearsals, which look only at its alignment.
-    static void* stand_in_for_scratch() {
-        static Chunk aligned;
-        return &aligned;
-    }
 };
 
 }  // namespace
@@ -298,12 +283,6 @@ private:
 Kernels widened_weights_kernels() {
     static constexpr Kernel kKernels[] = {kernel_of<WidenedKernel>()};
     return kKernels;
-}
-
-int64_t widened_panel_bytes(const Kernel& kernel, const Problem& problem) {
-    return kernel.implementation == widened_weights_kernels().front().implementation
-               ? Panels(problem).scratch_bytes()
-               : 0;
 }
 
 }  // namespace bmm::cuda
