@@ -1,6 +1,8 @@
 // How a product is cut into parts whose converted inputs fit in scratch.
 #include <doctest/doctest.h>
 
+#include <utility>
+
 #include "cuda/families/converted/parts.hpp"
 #include "cuda/panel_kernel.hpp"
 #include "cuda_products.hpp"
