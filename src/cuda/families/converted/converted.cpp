@@ -14,10 +14,11 @@
 namespace bmm::cuda {
 namespace {
 
+// fp8 has none for tiny items.
 bool has_dense_kernels(const Problem& problem, const DeviceProperties& device) {
     const bmm_dtype type = problem.a().type;
     return type == problem.b().type && !problem.scales_within_sum() &&
-           (type == BMM_F32 || type == BMM_F16 || device.code_architecture >= 80);
+           (type == BMM_F32 || type == BMM_F16 || (type == BMM_BF16 && device.code_architecture >= 80));
 }
 
 struct ConvertedKernel final : PanelKernel {
