@@ -52,7 +52,7 @@ TEST_CASE("packed codes get the tile that suits their rows, and many rows get a 
                 CHECK(kernel_for(rows, stored, architecture) == "weights_bf16_16");
             CHECK(kernel_for(4096, stored, architecture, true).starts_with("weights_bf16"));
         }
-        CHECK(kernel_for(16, {BMM_WEIGHTS_U4, 24, BMM_F16}, architecture) == "generic_f32");
+        CHECK(kernel_for(4096, {BMM_WEIGHTS_U4, 24, BMM_F16}, architecture) == "converted_f32");
     }
     for (const int architecture : {80, 90}) {
         CAPTURE(architecture);
