@@ -123,11 +123,12 @@ View by_columns(View tensor) {
 // As in the benchmark, the scales of scale-32 are packed with the weights.
 View packed(const bench::Layout& layout, const View& b, WeightLayout& weights) {
     const bool has_scales = layout.shape.scale_32;
-    const View data = by_columns(b), scales = has_scales ? by_columns(tensor_of(*layout.scale_b)) : View{};
+    const bench::ScaleLayout blocks = layout.scale_b.value_or(bench::ScaleLayout{});
+    const View data = by_columns(b), scales = by_columns(tensor_of(blocks));
     const Packing packing = describe_packing({data,
                                               BMM_WEIGHTS_DENSE,
                                               0,
-                                              {1, has_scales ? layout.scale_b->block_rows : 1},
+                                              {1, has_scales ? blocks.block_rows : 1},
                                               has_scales ? &scales : nullptr,
                                               nullptr},
                                              true);
