@@ -222,6 +222,19 @@ void copy_box(const InstructionSet& isa, const Box& from, const Box& to, const T
     run_pass(isa, from, to, axes);
 }
 
+// Packing a small B by transposing it is so common, and so quick, that it would feel the choice of a way.
+void copy_block(const InstructionSet& isa, const Operand& from, const Operand& to, int64_t rows,
+                int64_t columns, const Repeat& repeat) {
+    const int size = size_of(from.type);
+    const bool is_turned = from.col_stride == 1 && to.row_stride == 1 && rows >= 4 && columns >= 2;
+    if (is_turned && from.type == to.type && (size == 4 || size == 8)) {
+        return isa.real(size).transpose({static_cast<const char*>(from.data), static_cast<char*>(to.data),
+                                         from.row_stride * size, to.col_stride * size, rows, columns,
+                                         repeat.count, repeat.from_step, repeat.to_step});
+    }
+    copy_box(isa, box_of(from, repeat.from_step), box_of(to, repeat.to_step), {repeat.count, rows, columns});
+}
+
 double copy_cycles(const InstructionSet& isa, const Box& from, const Box& to, const Triple& extents) {
     const Axes whole = axes_of(from, to, extents);
     if (is_one_pass(isa, from, to, whole)) return cycles_of_pass(isa, from, to, whole);

@@ -56,9 +56,7 @@ struct Repeat {
     int64_t count = 1, from_step = 0, to_step = 0;
 };
 
-inline void copy_block(const InstructionSet& isa, const Operand& from, const Operand& to, int64_t rows,
-                       int64_t columns, const Repeat& repeat = {}) {
-    copy_box(isa, box_of(from, repeat.from_step), box_of(to, repeat.to_step), {repeat.count, rows, columns});
-}
+void copy_block(const InstructionSet& isa, const Operand& from, const Operand& to, int64_t rows,
+                int64_t columns, const Repeat& repeat = {});
 
 }  // namespace bmm::cpu

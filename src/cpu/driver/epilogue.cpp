@@ -147,7 +147,7 @@ private:
     }
 
     bool gains_from_flattening() const {
-        constexpr int64_t kLongRowVectors = 4, kFewLines = 3, kSmallPlane = 512;
+        constexpr int64_t kLongRowVectors = 4, kFewLines = 15, kSmallPlane = 512;
         if (extents_[0] > 1 && extents_[1] * extents_[2] <= kSmallPlane) return true;
         return extents_[2] * size_of(value_type_) < kLongRowVectors * isa_.vector_bytes &&
                extents_[1] > kFewLines;

@@ -64,6 +64,11 @@ Triple ChunkPlan::extents_of(Role role, int64_t items, int64_t rows) const {
     return {is_shared ? 1 : items, role == kB ? problem.k : rows, problem.columns_of(role)};
 }
 
+bool ChunkPlan::has_items_innermost() const {
+    const auto is_inner = [&](Role role) { return steps[role] == size_of(problem.operand[role].type); };
+    return is_inner(kA) || is_inner(kB) || is_inner(kC);
+}
+
 // What is staged stays in L1. The rest only passes through, so it limits a chunk less.
 void ChunkPlan::choose_sizes() {
     constexpr int64_t kPassingShare = 4, kLeastBand = 16, kBandsInItem = 2, kLeastVectors = 4;
@@ -86,8 +91,7 @@ void ChunkPlan::choose_sizes() {
         band = std::min(problem.m, std::max(kLeastBand, room / of_row / kLeastBand * kLeastBand));
     }
     // Items that are innermost in an operand share its cache lines.
-    const auto is_inner = [&](Role role) { return steps[role] == size_of(problem.operand[role].type); };
-    if (is_inner(kA) || is_inner(kB) || is_inner(kC)) {
+    if (has_items_innermost()) {
         constexpr int64_t kItemsInLine = 16, kMostBytes = 256 << 10;
         const int64_t of_band = (band * (problem.k + problem.n) + problem.k * problem.n) * size;
         chunk = std::max(chunk, std::min(kItemsInLine, kMostBytes / of_band));
@@ -190,6 +194,10 @@ double ChunkPlan::cycles() const {
         const bool is_kept = (steps[role] == 0 && extent > chunk) || (role == kB && band < problem.m);
         of_chunk += is_kept ? staging / real(std::max(extent / chunk, problem.m / band)) : staging;
     }
+    // Turning every operand takes a line from each item in turn, which the caches serve more slowly.
+    constexpr double kTurningSlowdown = 1.4, kFromMemory = 3.5;
+    if (order == ChunkOrder::kItemsInnermost && !has_items_innermost())
+        of_chunk *= exceeds(problem, variant.host->l3_bytes / 2) ? kFromMemory : kTurningSlowdown;
     const double bands = real(problem.m) / real(band), chunks = product_count(problem) / real(chunk) * bands;
     const int64_t finished = sums_items ? 1 : chunk;
     double finishing = 0;

@@ -51,6 +51,7 @@ public:
 
 private:
     bool is_in_place(Role role) const;
+    bool has_items_innermost() const;
     void choose_sizes();
     void lay_out(Role role);
     void describe_core();
