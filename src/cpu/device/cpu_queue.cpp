@@ -43,7 +43,17 @@ std::array<int, BMM_MAX_RANK> copying_order(const View& destination, const View&
     const auto innermost = std::ranges::min_element(order.begin(), end, {}, [&](int d) {
         return source.strides[d] == 0 ? INT64_MAX : std::abs(source.strides[d]);
     });
+    const int of_source = *innermost;
     if (end - innermost > 3) std::rotate(innermost, innermost + 1, end - 2);
+    if (destination.rank <= 3) return order;
+    // A box of a few elements would be all overhead, so it takes the longest of the other dimensions.
+    constexpr int64_t kFewElements = 256;
+    const auto extent = [&](int d) { return destination.shape[d]; };
+    const auto longest = std::ranges::max_element(order.begin(), end - 3, {}, extent),
+               spare = end[-3] == of_source ? end - 2 : end - 3;
+    if (extent(end[-3]) * extent(end[-2]) * extent(end[-1]) < kFewElements &&
+        extent(*longest) > extent(*spare))
+        std::iter_swap(longest, spare);
     return order;
 }
 

@@ -194,8 +194,8 @@ double ChunkPlan::cycles() const {
         const bool is_kept = (steps[role] == 0 && extent > chunk) || (role == kB && band < problem.m);
         of_chunk += is_kept ? staging / real(std::max(extent / chunk, problem.m / band)) : staging;
     }
-    // Turning every operand takes a line from each item in turn, which the caches serve more slowly.
-    constexpr double kTurningSlowdown = 1.4, kFromMemory = 3.5;
+    // Turning every operand takes a line from each item in turn, which no prefetcher foresees.
+    constexpr double kTurningSlowdown = 1.4, kFromMemory = 5;
     if (order == ChunkOrder::kItemsInnermost && !has_items_innermost())
         of_chunk *= exceeds(problem, variant.host->l3_bytes / 2) ? kFromMemory : kTurningSlowdown;
     const double bands = real(problem.m) / real(band), chunks = product_count(problem) / real(chunk) * bands;
