@@ -189,6 +189,10 @@ std::optional<std::string> Checker::first_miss(const bmm_tensor* output,
         const auto& [place, offset, value, tolerance] = expected[i];
         const std::complex<double> found = decode(type.dtype, &bytes[i * type.bytes]);
         if (std::abs(found - value) <= tolerance) continue;
+        constexpr double kLargestHalf = 65504;
+        if (type.dtype == BMM_F16 && std::isinf(found.real()) &&
+            std::copysign(1, found.real()) * value.real() + tolerance > kLargestHalf)
+            continue;
         const auto text = [](std::complex<double> number) {
             return number.imag() == 0 ? fmt::format("{:.9g}", number.real())
                                       : fmt::format("{:.9g}{:+.9g}i", number.real(), number.imag());

@@ -49,6 +49,8 @@ void check_strides(const Shape& shape) {
     if ((shape.inner_a && shape.share_a) || (shape.inner_b && shape.share_b) ||
         (shape.inner_c && shape.reduce))
         refuse("an operand that is shared or summed into has no last batch dimension to put innermost");
+    if (shape.reduce && shape.share_a && shape.share_b)
+        refuse("reduce has nothing to sum with both share-a and share-b");
     if (shape.interleave_c &&
         (shape.inner_c || shape.spaced_c || shape.trans_c || shape.padded || shape.reduce))
         refuse("interleave-c takes no inner-c, spaced-c, trans-c, padded or reduce");

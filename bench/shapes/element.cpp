@@ -67,6 +67,8 @@ T load(const void* bytes) {
 double decode_small_float(unsigned bits, int exponent_bits, int fraction_bits, unsigned first_special) {
     const unsigned sign = 1U << (exponent_bits + fraction_bits);
     const unsigned magnitude = bits & (sign - 1);
+    // e4m3's one special code has a fraction.
+    if (magnitude == first_special && magnitude % 2 == 0) return (bits & sign) != 0 ? -kInfinity : kInfinity;
     if (magnitude >= first_special) return kNan;
     const int exponent = static_cast<int>(magnitude >> fraction_bits);
     const unsigned one = 1U << fraction_bits;
